@@ -1,0 +1,31 @@
+import { configError, quote } from '../base/errors.js';
+import { suggest } from '../base/input.js';
+import type { OpenOptions, Store, StoreProvider } from './contract.js';
+
+type Loader = () => Promise<{ openUrl(url: string, options: OpenOptions): Promise<Store> }>;
+
+// Each scheme's folder. Loaded on use, so that importing the library loads no driver.
+const FOLDERS: Record<string, string> = {
+  sqlite: 'sqlite',
+  postgres: 'postgres',
+  postgresql: 'postgres',
+  mysql: 'mysql',
+  mariadb: 'mysql',
+  redis: 'redis',
+  rediss: 'redis',
+  zookeeper: 'zookeeper',
+  kubernetes: 'kubernetes',
+};
+const LOADERS = new Map<string, Loader>(
+  Object.entries(FOLDERS).map(([scheme, folder]) => [scheme, () => import(`./${folder}/open.js`)]),
+);
+
+export function fromUrl(url: string): StoreProvider {
+  const scheme = /^([a-z][a-z0-9+.-]*):/i.exec(url)?.[1]?.toLowerCase();
+  if (scheme === undefined) {
+    throw configError('store: this is not a URL.', 'Write one such as sqlite:state.db or postgres://HOST/DATABASE.');
+  }
+  const load = LOADERS.get(scheme);
+  if (!load) throw configError(`store: ${quote(scheme)} is not a known kind.`, suggest(scheme, [...LOADERS.keys()]));
+  return { kind: scheme, open: async (options) => (await load()).openUrl(url, options) };
+}

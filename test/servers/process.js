@@ -1,0 +1,124 @@
+// Throw-away servers: found on PATH or fetched from conda-forge, bound to loopback, with data in a temporary folder.
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { chmodSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+
+const FETCHED = fileURLToPath(new URL('../../.servers', import.meta.url));
+
+/** A server that cannot be had. Its message says how to install it. */
+export class Unavailable extends Error {}
+
+const lookIn = (folders, name) => folders.map((folder) => join(folder, name)).find(existsSync);
+const PATH = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin'];
+
+/**
+ * The path of a program. `conda` is `{ folder, packages }`; `folders` are searched before PATH, and
+ * `path: false` leaves PATH out, for a name that another product uses too.
+ */
+export function findProgram(name, { debian, conda, folders = [], path = true } = {}) {
+  const found = lookIn([...folders, ...(path ? PATH : [])], name);
+  if (found) return found;
+  if (conda) {
+    const prefix = join(FETCHED, conda.folder);
+    const complete = join(prefix, 'complete');
+    if (!existsSync(complete) && lookIn(PATH, 'micromamba')) {
+      mkdirSync(FETCHED, { recursive: true });
+      // Test files run side by side, so the fetch is made under a file lock where there is one.
+      const lock = lookIn(PATH, 'flock') ? ['flock', `${prefix}.lock`] : [];
+      const script = 'p=$1; shift; [ -e "$p/complete" ] || micromamba create -qy -p "$p" -c conda-forge "$@"';
+      const [command, ...args] = [...lock, 'sh', '-c', `${script} && touch "$p/complete"`, 'sh', prefix];
+      try {
+        execFileSync(command, [...args, ...conda.packages], { stdio: ['ignore', 2, 2] });
+      } catch {
+        // Reported below, with the other ways to install it.
+      }
+    }
+    if (existsSync(complete) && existsSync(join(prefix, 'bin', name))) return join(prefix, 'bin', name);
+  }
+  const ways = [debian && `apt-get install ${debian}`, conda && 'install micromamba, and the tests fetch it'];
+  throw new Unavailable(`${name} was not found. To get it: ${ways.filter(Boolean).join(', or ')}.`);
+}
+
+export async function freePort() {
+  // Below the range that the kernel hands to outgoing connections, which could take a port before its server does.
+  for (let tries = 0; tries < 100; tries++) {
+    const port = 12_000 + Math.floor(Math.random() * 20_000);
+    const server = createServer().listen(port, '127.0.0.1');
+    try {
+      await once(server, 'listening');
+      await new Promise((resolve) => server.close(resolve));
+      return port;
+    } catch {
+      // Taken: try another.
+    }
+  }
+  throw new Error('No free port was found.');
+}
+
+const folders = new Set();
+const children = new Set();
+process.on('exit', () => {
+  for (const child of children) child.kill('SIGKILL');
+  for (const folder of folders) rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+});
+
+/** A folder that any user can write in. `files` maps names to their text. */
+export function tempFolder(files = {}) {
+  const folder = mkdtempSync(join(tmpdir(), 'soloist-'));
+  chmodSync(folder, 0o777);
+  folders.add(folder);
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
+  return folder;
+}
+
+export function removeFolder(folder) {
+  folders.delete(folder);
+  rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+}
+
+/** Polls until `probe` gives something truthy, and returns that. A probe that throws is tried again. */
+export async function until(probe, what = String(probe), timeoutMs = 30_000) {
+  const deadline = performance.now() + timeoutMs;
+  let cause;
+  while (performance.now() < deadline) {
+    try {
+      const value = await probe();
+      if (value) return value;
+    } catch (error) {
+      cause = error;
+    }
+    await sleep(20);
+  }
+  throw new Error(`Timed out waiting for ${what}`, { cause });
+}
+
+/** Starts a process. `output()` is the end of what it printed; `stop(signal)` resolves once it is gone. */
+export function launch(command, args, options = {}) {
+  const child = spawn(command, args, { stdio: ['ignore', 'pipe', 'pipe'], ...options });
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) {
+    stream?.setEncoding('utf8').on('data', (text) => {
+      output = (output + text).slice(-1_000_000);
+    });
+  }
+  children.add(child);
+  const exited = new Promise((resolve) => {
+    child.on('error', (error) => resolve({ code: null, signal: null, error }));
+    child.on('exit', (code, signal) => resolve({ code, signal }));
+  }).finally(() => children.delete(child));
+  return {
+    child,
+    exited,
+    output: () => output,
+    stop(signal = 'SIGKILL') {
+      child.kill(signal);
+      child.kill('SIGCONT');
+      return exited;
+    },
+  };
+}

@@ -1,0 +1,12 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig(({ mode }) => ({
+  test: {
+    include: mode === 'quick' ? ['test/unit/**/*.test.js'] : ['test/**/*.test.js'],
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    // Most tests wait on servers and timers, so more files than cores run well together.
+    maxWorkers: 3,
+    expect: { poll: { timeout: 20_000, interval: 20 } },
+  },
+}));
