@@ -47,3 +47,7 @@ export function describeSpec(spec: Spec): string {
   if ('at' in spec) return `at ${new Date(spec.at).toISOString()}`;
   return `${spec.cron} (${spec.timezone})`;
 }
+
+export function toInstant(value: Date | string, _option: string): number {
+  return new Date(value).getTime();
+}
