@@ -3,9 +3,9 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { MAX_KEY_BYTES, MAX_VALUE_BYTES } from '../../src/stores/contract.js';
-import { fromUrl } from '../../src/stores/from-url.js';
 import { until } from '../servers/process.js';
 import { startRelay } from '../servers/relay.js';
+import { attempt, create, openStore, read, remove, replace } from './open-store.js';
 
 const LONG_TTL_MS = 30_000;
 const SHORT_TTL_MS = 1000;
@@ -16,16 +16,11 @@ const AWKWARD = [
 ];
 
 const range = (length, make) => Array.from({ length }, (_, index) => make(index));
-const create = (key, value = 'v') => ({ key, version: undefined, value });
-const replace = (key, { version }, value = 'w') => ({ key, version, value });
-const remove = (key, { version }) => ({ key, version, value: undefined });
 const record = (key, value, { version, revision }) => ({ key, value, version, revision });
 const statuses = (outcomes) => outcomes.map(({ status }) => status);
 const byKey = (records) => new Map(records.map((found) => [found.key, found]));
 const newSession = (node = 'node') => ({ id: randomUUID(), node });
 const sessionIds = async (store) => (await store.listSessions()).map(({ id }) => id).sort();
-const read = async (store, key) => (await store.get([key]))[0];
-const attempt = async (store, write) => (await store.write([write]))[0];
 
 async function inBatches(store, method, items) {
   const results = [];
@@ -51,19 +46,7 @@ export function conformance(server) {
   /** Returns a function that opens store objects on one fresh cluster, closed when the test ends. */
   function fresh() {
     const cluster = `conformance-${randomUUID()}`;
-    return async ({ url, ...options } = {}) => {
-      const source = url ?? server.provider?.() ?? server.url;
-      const provider = typeof source === 'string' ? fromUrl(source) : source;
-      const store = await provider.open({ cluster, timeoutMs: 15_000, create: true, warn() {}, ...options });
-      let closing;
-      const close = store.close.bind(store);
-      store.close = () => {
-        closing ??= close();
-        return closing;
-      };
-      onTestFinished(store.close);
-      return store;
-    };
+    return ({ url, ...options } = {}) => openStore(url ?? server.provider?.() ?? server.url, { cluster, ...options });
   }
   const several = (count, open = fresh()) => Promise.all(range(count, () => open()));
 

@@ -1,0 +1,118 @@
+// One SQLite file, shared with other processes. SQLite's own busy timeout would block the event loop, so it stays
+// at zero: a transaction that meets another process's lock is tried again from a timer.
+import { accessSync, constants, mkdirSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import Database from 'libsql';
+import { configError, messageOf, quote } from '../../base/errors.js';
+import { forbidden, notCreated, unreachable } from '../driver.js';
+
+export interface Sql {
+  /** Returns the number of rows changed. */
+  run(text: string, ...values: unknown[]): number;
+  one<Row>(text: string, ...values: unknown[]): Row | undefined;
+  all<Row>(text: string, ...values: unknown[]): Row[];
+}
+
+const LONGEST_PAUSE_MS = 10;
+const identify = (path: string) => statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
+const codeOf = (error: unknown) => String((error as { code?: unknown }).code);
+
+export class SqliteFile {
+  readonly description: string;
+  readonly #path: string;
+  readonly #create: boolean;
+  readonly #timeoutMs: number;
+  #open: { database: Database.Database; sql: Sql; inode: bigint | undefined } | undefined;
+  #closed = false;
+
+  constructor(path: string, create: boolean, timeoutMs: number) {
+    this.description = `sqlite:${path}`;
+    this.#path = path;
+    this.#create = create;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** `work` is synchronous, so no lock is held across a turn of the event loop. It may be run more than once. */
+  async transact<T>(mode: 'read' | 'write', work: (sql: Sql) => T): Promise<T> {
+    const deadline = performance.now() + this.#timeoutMs;
+    // A caller that loops on this store must not starve the timers.
+    await nextTurn();
+    for (let tries = 1; ; tries++) {
+      try {
+        return this.#attempt(mode, work);
+      } catch (error) {
+        if (!/^SQLITE_(BUSY|PROTOCOL)/.test(codeOf(error)) || performance.now() > deadline) throw this.#explain(error);
+      }
+      await sleep(Math.random() * Math.min(tries, LONGEST_PAUSE_MS));
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#disconnect();
+  }
+
+  #attempt<T>(mode: 'read' | 'write', work: (sql: Sql) => T): T {
+    if (this.#closed) throw new Error('it was closed');
+    // A deleted file still works for those who have it open, who would then lead beside the nodes of its successor.
+    if (this.#open && this.#open.inode !== identify(this.#path)) this.#disconnect();
+    this.#open ??= this.#connect();
+    const { database, sql } = this.#open;
+    database.exec(mode === 'write' ? 'BEGIN IMMEDIATE' : 'BEGIN');
+    try {
+      const result = work(sql);
+      database.exec('COMMIT');
+      return result;
+    } finally {
+      if (database.inTransaction) database.exec('ROLLBACK');
+    }
+  }
+
+  #connect() {
+    const found = statSync(this.#path, { throwIfNoEntry: false });
+    if (found?.isDirectory()) throw configError(`store: ${quote(this.#path)} is a folder.`, 'Name a file inside it.');
+    if (!found && !this.#create) throw notCreated(this.description);
+    if (!found) mkdirSync(dirname(this.#path), { recursive: true });
+    // The driver does not say why a file cannot be opened.
+    accessSync(found ? this.#path : dirname(this.#path), constants.R_OK | constants.W_OK);
+    const database = new Database(this.#path);
+    try {
+      // FULL: a claim that a power cut undid would let its tick run twice.
+      database.exec(`${this.#create ? 'PRAGMA journal_mode = WAL;' : ''} PRAGMA synchronous = FULL`);
+    } catch (error) {
+      database.close();
+      throw error;
+    }
+    const statements = new Map<string, Database.Statement>();
+    const prepared = (text: string) => {
+      if (!statements.has(text)) statements.set(text, database.prepare(text));
+      return statements.get(text) as Database.Statement;
+    };
+    const sql: Sql = {
+      run: (text, ...values) => prepared(text).run(values).changes,
+      one: (text, ...values) => prepared(text).raw().get(values) as never,
+      all: (text, ...values) => prepared(text).raw().all(values) as never,
+    };
+    return { database, sql, inode: identify(this.#path) };
+  }
+
+  #disconnect(): void {
+    this.#open?.database.close();
+    this.#open = undefined;
+  }
+
+  #explain(error: unknown): Error {
+    const code = codeOf(error);
+    if (/^(EACCES|EPERM|EROFS|SQLITE_READONLY|SQLITE_PERM)/.test(code)) {
+      return forbidden(this.description, error, 'Give this user write access to the file and its folder.');
+    }
+    if (/^(SQLITE_NOTADB|ENOTDIR|ENAMETOOLONG)/.test(code)) {
+      const problem = `store: ${quote(this.#path)} cannot be used: ${messageOf(error)}.`;
+      return configError(problem, 'Name a SQLite database, or a file that does not exist yet.');
+    }
+    if (!this.#create && messageOf(error).startsWith('no such table')) return notCreated(this.description);
+    const busy = code.startsWith('SQLITE_BUSY');
+    return unreachable(this.description, busy ? `another process kept it locked for ${this.#timeoutMs} ms` : error);
+  }
+}

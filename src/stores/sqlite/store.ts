@@ -1,0 +1,133 @@
+// The contract on SQLite. Writers take turns, so each call is one plain transaction on the host's clock.
+import type { Outcome, Store, StoredRecord, Write } from '../contract.js';
+import { notCreated, unreachable } from '../driver.js';
+import type { Sql, SqliteFile } from './file.js';
+
+// Names are BLOBs because TEXT ends at a NUL.
+const TABLES = [
+  `soloist_clusters (cluster BLOB NOT NULL PRIMARY KEY,
+    revision INTEGER NOT NULL, changes INTEGER NOT NULL, sessions INTEGER NOT NULL)`,
+  `soloist_sessions (cluster BLOB NOT NULL, id TEXT NOT NULL,
+    node BLOB NOT NULL, ttl_ms INTEGER NOT NULL, expires_at INTEGER NOT NULL, PRIMARY KEY (cluster, id))`,
+  `soloist_records (cluster BLOB NOT NULL, key BLOB NOT NULL,
+    revision INTEGER NOT NULL, value TEXT NOT NULL, PRIMARY KEY (cluster, key))`,
+];
+const RECORD = 'cluster = ?1 AND key = CAST(?2 AS BLOB)';
+const SESSION = 'cluster = ?1 AND id = ?2';
+
+function toRecord(key: string, revision: number, value: string): StoredRecord {
+  return { key, value, version: revision, revision };
+}
+
+export async function openStore(file: SqliteFile, name: string, create: boolean): Promise<Store> {
+  const cluster = Buffer.from(name);
+  const exists = (sql: Sql) => sql.one('SELECT 1 FROM soloist_clusters WHERE cluster = ?', cluster) !== undefined;
+
+  function build(sql: Sql): void {
+    for (const table of TABLES) sql.run(`CREATE TABLE IF NOT EXISTS ${table}`);
+    sql.run('INSERT OR IGNORE INTO soloist_clusters VALUES (?, 0, 0, 0)', cluster);
+  }
+
+  /** Raises a counter to at least the time in microseconds, so that it does not repeat after the file is lost. */
+  function advance(sql: Sql, counter: 'revision' | 'changes' | 'sessions'): number {
+    const text = `UPDATE soloist_clusters SET ${counter} = max(${counter} + 1, ?2) WHERE cluster = ?1`;
+    if (sql.run(text, cluster, Date.now() * 1000) === 0) throw notCreated(file.description);
+    return sql.one<[number]>(`SELECT ${counter} FROM soloist_clusters WHERE cluster = ?`, cluster)?.[0] as number;
+  }
+
+  function read(sql: Sql, key: string): StoredRecord | undefined {
+    const row = sql.one<[number, string]>(`SELECT revision, value FROM soloist_records WHERE ${RECORD}`, cluster, key);
+    return row && toRecord(key, ...row);
+  }
+
+  function change(sql: Sql, { key, version, value }: Write, revision: number): number {
+    if (version === undefined) {
+      const text = 'INSERT INTO soloist_records VALUES (?, CAST(? AS BLOB), ?, ?) ON CONFLICT DO NOTHING';
+      return sql.run(text, cluster, key, revision, value);
+    }
+    const current = `${RECORD} AND revision = ?3`;
+    if (value === undefined) return sql.run(`DELETE FROM soloist_records WHERE ${current}`, cluster, key, version);
+    const text = `UPDATE soloist_records SET revision = ?4, value = ?5 WHERE ${current}`;
+    return sql.run(text, cluster, key, version, revision, value);
+  }
+
+  /** Removes a session that expires by `time`, and tells whether it is gone. */
+  function remove(sql: Sql, id: string, time: number): boolean {
+    if (sql.run(`DELETE FROM soloist_sessions WHERE ${SESSION} AND expires_at <= ?3`, cluster, id, time) > 0) {
+      advance(sql, 'sessions');
+    }
+    return sql.one(`SELECT 1 FROM soloist_sessions WHERE ${SESSION}`, cluster, id) === undefined;
+  }
+
+  const built = (sql: Sql) => sql.one("SELECT 1 FROM sqlite_schema WHERE name = 'soloist_clusters'") && exists(sql);
+  if (!(await file.transact('read', built))) {
+    if (!create) throw notCreated(file.description);
+    await file.transact('write', build);
+  }
+
+  return {
+    description: file.description,
+    maxBatch: 250,
+    clockResolutionMs: 1,
+    // There are no hints, and a poll costs microseconds.
+    pollMs: 100,
+    now: async () => Date.now(),
+
+    openSession: ({ id, node }, ttlMs) =>
+      file.transact('write', (sql) => {
+        build(sql);
+        const values = [cluster, id, Buffer.from(node), ttlMs, Date.now() + ttlMs + 1];
+        sql.run('INSERT INTO soloist_sessions VALUES (?, ?, ?, ?, ?)', ...values);
+        advance(sql, 'sessions');
+        return ttlMs;
+      }),
+    renewSession: (id) =>
+      file.transact('write', (sql) => {
+        const text = `UPDATE soloist_sessions SET expires_at = ?3 + ttl_ms + 1 WHERE ${SESSION}`;
+        return Boolean(built(sql)) && sql.run(text, cluster, id, Date.now()) > 0;
+      }),
+    closeSession: (id) => file.transact('write', (sql) => void (built(sql) && remove(sql, id, Number.MAX_VALUE))),
+    listSessions: () =>
+      file.transact('read', (sql) => {
+        const text = 'SELECT id, node, expires_at <= ?2 FROM soloist_sessions WHERE cluster = ?1';
+        const rows = sql.all<[string, Buffer, number]>(text, cluster, Date.now());
+        return rows.map(([id, node, expired]) => ({ id, node: node.toString(), expired: expired === 1 }));
+      }),
+    declareDead: (id) => file.transact('write', (sql) => remove(sql, id, Date.now())),
+
+    get: (keys) => file.transact('read', (sql) => keys.map((key) => read(sql, key))),
+    list: (kind) =>
+      file.transact('read', (sql) => {
+        // '0' is the byte after '/'.
+        const range = [Buffer.from(`${kind}/`), Buffer.from(`${kind}0`)];
+        const text = 'SELECT key, revision, value FROM soloist_records WHERE cluster = ? AND key >= ? AND key < ?';
+        const rows = sql.all<[Buffer, number, string]>(text, cluster, ...range);
+        return rows.map(([key, revision, value]) => toRecord(key.toString(), revision, value));
+      }),
+    write: (writes) =>
+      file
+        .transact('write', (sql) => {
+          const revision = advance(sql, 'revision');
+          return writes.map((write): Outcome => {
+            if (change(sql, write, revision) > 0) return { status: 'applied', version: revision, revision };
+            return { status: 'conflict', current: read(sql, write.key) };
+          });
+        })
+        .catch((error) => writes.map(() => ({ status: 'unknown', error: unreachable(file.description, error) }))),
+
+    poll: () =>
+      file.transact('read', (sql) => {
+        const text = `SELECT changes, sessions, (
+            SELECT json_group_array(id) FROM soloist_sessions WHERE cluster = ?1 AND expires_at <= ?2
+          ) FROM soloist_clusters WHERE cluster = ?1`;
+        const [changes, sessions, expired] = sql.one<[number, number, string]>(text, cluster, Date.now()) ?? [
+          0,
+          0,
+          '[]',
+        ];
+        return { changes: String(changes), sessions: String(sessions), expired: JSON.parse(expired) };
+      }),
+    announce: () => file.transact('write', (sql) => void advance(sql, 'changes')),
+    close: async () => file.close(),
+  };
+}
