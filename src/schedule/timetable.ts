@@ -1,6 +1,10 @@
 // The ticks of a schedule. Pure: instants are milliseconds since the epoch.
-import { Cron } from 'croner';
-import type { Spec } from './spec.js';
+import { cache } from './cache.js';
+import { atFixedTimes, inRealTime } from './daylight-saving.js';
+import { type Fields, readCron } from './dialects.js';
+import { EARLIEST_MS, LATEST_MS, type Spec } from './spec.js';
+import { WallClock } from './wall-clock.js';
+import { type Zone, zoneOf } from './zone.js';
 
 export interface Timetable {
   /** The first tick strictly after `after`. */
@@ -20,24 +24,64 @@ function grid(everyMs: number): Timetable {
   };
 }
 
-function walking(next: Timetable['next']): Timetable {
-  const within = (after: number, until: number) => {
-    const ticks = [];
-    for (let tick = next(after); tick !== undefined && tick <= until; tick = next(tick)) ticks.push(tick);
-    return ticks;
-  };
+function once(at: number): Timetable {
   return {
-    next,
-    last: (after, until) => within(after, until).at(-1),
-    count: (after, until) => within(after, until).length,
+    next: (after) => (after < at ? at : undefined),
+    last: (after, until) => (after < at && at <= until ? at : undefined),
+    count: (after, until) => (after < at && at <= until ? 1 : 0),
   };
 }
 
-/** A `delay` has no ticks of its own: each follows from a run's finish. */
+const NO_TICKS: Timetable = { next: () => undefined, last: () => undefined, count: () => 0 };
+
+/** Jobs that share a schedule ask the same few questions each second. */
+const ANSWERS_KEPT = 16;
+
+function cron(fields: Fields, zone: Zone): Timetable {
+  const ticks = (fields.fixedTime ? atFixedTimes : inRealTime)(new WallClock(fields), zone);
+  const nexts = cache<number, number>(ANSWERS_KEPT);
+  const lasts = cache<string, number>(ANSWERS_KEPT);
+  const counts = cache<string, number>(ANSWERS_KEPT);
+  const secondOf = (instant: number) => Math.floor(Math.min(Math.max(instant, EARLIEST_MS), LATEST_MS) / 1000);
+  const following = (second: number) => ticks.next(second) ?? Infinity;
+  const next = (second: number) => nexts(second, () => following(second));
+  // By bisection: `tick` is always a tick, and there is none in (`high`, `until`].
+  const lastFrom = (first: number, until: number) => {
+    let [tick, high] = [first, until];
+    while (tick < high) {
+      const middle = Math.floor((tick + high) / 2);
+      const found = following(middle);
+      if (found <= high) tick = found;
+      else high = middle;
+    }
+    return tick;
+  };
+  return {
+    next(after) {
+      const tick = next(secondOf(after)) * 1000;
+      return tick > after && tick <= LATEST_MS ? tick : undefined;
+    },
+    last(after, until) {
+      const [first, end] = [next(secondOf(after)), secondOf(until)];
+      if (first > end) return undefined;
+      return 1000 * (next(first) > end ? first : lasts(`${first} ${end}`, () => lastFrom(first, end)));
+    },
+    count(after, until) {
+      const [first, end] = [next(secondOf(after)), secondOf(until)];
+      if (first > end) return 0;
+      return next(first) > end ? 1 : counts(`${first} ${end}`, () => 1 + ticks.count(first, end));
+    },
+  };
+}
+
+const timetables = cache<string | number, Timetable>(20_000);
+
+/** Equal specs share a timetable. A `delay` has no ticks of its own: each follows from a run's finish. */
 export function timetableOf(spec: Spec): Timetable {
-  if ('everyMs' in spec) return grid(spec.everyMs);
-  if ('delayMs' in spec) return walking(() => undefined);
-  if ('at' in spec) return walking((after) => (spec.at > after ? spec.at : undefined));
-  const cron = new Cron(spec.cron, { timezone: spec.timezone });
-  return walking((after) => cron.nextRun(new Date(after))?.getTime());
+  if ('everyMs' in spec) return timetables(spec.everyMs, () => grid(spec.everyMs));
+  if ('delayMs' in spec) return NO_TICKS;
+  if ('at' in spec) return once(spec.at);
+  return timetables(`${spec.dialect} ${spec.timezone} ${spec.cron}`, () =>
+    cron(readCron(spec.cron, spec.dialect), zoneOf(spec.timezone)),
+  );
 }
