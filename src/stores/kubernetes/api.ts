@@ -1,0 +1,218 @@
+// Requests for one kind of object in one namespace, over kept connections, each with a deadline.
+import { type IncomingMessage, request as plainRequest } from 'node:http';
+import { Agent, request as secureRequest } from 'node:https';
+import { createInterface } from 'node:readline';
+import { json, text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { configError, quote } from '../../base/errors.js';
+import { forbidden, unreachable, withDeadline } from '../driver.js';
+import { RESOURCES, type VERBS } from './resources.js';
+import type { Target } from './target.js';
+
+export interface KubeObject {
+  readonly metadata: {
+    readonly name: string;
+    readonly resourceVersion: string;
+    readonly deletionTimestamp?: string;
+    readonly annotations?: Readonly<Record<string, string>>;
+    readonly labels?: Readonly<Record<string, string>>;
+    readonly managedFields?: readonly { readonly time?: string }[];
+  };
+  readonly spec?: unknown;
+}
+
+export interface WatchEvent {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  readonly object: KubeObject;
+}
+
+/** `refusal` says why a request did nothing. `dateMs` is the server's clock, rounded down to a second. */
+export type Reply<T = KubeObject> = { readonly dateMs: number } & (
+  | { readonly object: T; readonly refusal?: undefined }
+  | { readonly object?: undefined; readonly refusal: 'missing' | 'conflict' }
+);
+
+interface Call {
+  readonly verb: (typeof VERBS)[number];
+  readonly path: string;
+  readonly body?: object;
+  /** Sent even while the server has asked other calls to wait. */
+  readonly urgent?: boolean;
+}
+
+const METHODS = { get: 'GET', list: 'GET', watch: 'GET', create: 'POST', patch: 'PATCH', delete: 'DELETE' };
+const PAGE_SIZE = 250;
+// Short, because its punctual end is what tells a quiet watch from a dead one.
+const WATCH_SECONDS = 10;
+
+/** Kubernetes promises rising decimal integers from 1.35, and servers on etcd have always given them. */
+export function revisionOf(resourceVersion: string): number {
+  const revision = Number(resourceVersion);
+  if (/^[1-9]\d*$/.test(resourceVersion) && Number.isSafeInteger(revision)) return revision;
+  throw configError(
+    `The API server gave the resourceVersion ${quote(resourceVersion)}, which cannot serve as a fencing token.`,
+    'Use a server whose resourceVersions are decimal integers below 2^53, or another store.',
+  );
+}
+
+export class Api {
+  readonly description: string;
+  readonly #target: Target;
+  readonly #timeoutMs: number;
+  readonly #collection: string;
+  // Load balancers drop idle connections without a word, so none is kept for long.
+  readonly #agent = new Agent({ keepAlive: true, timeout: 30_000 });
+  readonly #running = new Set<AbortController>();
+  #pausedUntilMs = 0;
+  #closed = false;
+
+  constructor(target: Target, timeoutMs: number) {
+    const { group, apiVersion, plural } = RESOURCES[target.resource];
+    this.description = `kubernetes://${target.namespace} (${plural} on ${target.server.host})`;
+    this.#collection = `/${group ? 'apis' : 'api'}/${apiVersion}/namespaces/${target.namespace}/${plural}`;
+    this.#target = target;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** With no resourceVersion asked for, a get or a list sees every acknowledged write. */
+  get(name: string): Promise<Reply> {
+    return this.#call({ verb: 'get', path: `${this.#collection}/${name}` });
+  }
+
+  create(body: object): Promise<Reply> {
+    return this.#call({ verb: 'create', path: this.#collection, body });
+  }
+
+  /** Conditional if `body` has a resourceVersion. Unlike a replace, a patch never brings a deleted Lease back. */
+  patch(name: string, body: object, urgent = false): Promise<Reply> {
+    return this.#call({ verb: 'patch', path: `${this.#collection}/${name}`, body, urgent });
+  }
+
+  delete(name: string, resourceVersion?: string): Promise<Reply<unknown>> {
+    const body = { preconditions: { resourceVersion } };
+    return this.#call({ verb: 'delete', path: `${this.#collection}/${name}`, body });
+  }
+
+  async list(labelSelector: string): Promise<{ items: KubeObject[]; revision: number; dateMs: number }> {
+    type Page = { items: KubeObject[]; metadata: { resourceVersion: string; continue?: string } };
+    const query = new URLSearchParams({ labelSelector, limit: `${PAGE_SIZE}` });
+    const items: KubeObject[] = [];
+    for (;;) {
+      const { object: page, dateMs } = await this.#call<Page>({ verb: 'list', path: `${this.#collection}?${query}` });
+      if (!page) throw unreachable(this.description, 'a list was refused');
+      items.push(...page.items);
+      if (!page.metadata.continue) return { items, revision: revisionOf(page.metadata.resourceVersion), dateMs };
+      query.set('continue', page.metadata.continue);
+    }
+  }
+
+  /** Reports what follows `revision`, for some seconds. Rejects if the watch is too old, broken or silent. */
+  watch(labelSelector: string, revision: number, listener: (event: WatchEvent) => void): Promise<void> {
+    const fixed = `watch=true&allowWatchBookmarks=true&timeoutSeconds=${WATCH_SECONDS}`;
+    const path = `${this.#collection}?${fixed}&${new URLSearchParams({ labelSelector, resourceVersion: `${revision}` })}`;
+    return this.#within(WATCH_SECONDS * 1000 + this.#timeoutMs, async (signal) => {
+      const response = await this.#send({ verb: 'watch', path }, signal);
+      if (response.statusCode !== 200) throw new Error(`a watch was answered with ${response.statusCode}`);
+      for await (const line of createInterface({ input: response, signal })) {
+        const event = JSON.parse(line);
+        if (event.type === 'ERROR') throw new Error(event.object.message);
+        listener(event);
+      }
+    });
+  }
+
+  /** Asks the server whether this account has a right. Every account may ask. */
+  async allows(verb: Call['verb']): Promise<boolean> {
+    const { group, plural } = RESOURCES[this.#target.resource];
+    const spec = { resourceAttributes: { namespace: this.#target.namespace, group, resource: plural, verb } };
+    const path = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
+    const { object } = await this.#call<{ status: { allowed: boolean } }>({ verb: 'create', path, body: { spec } });
+    return object?.status.allowed === true;
+  }
+
+  get rbacRemedy(): string {
+    const { namespace, resource } = this.#target;
+    return `Apply what this prints: soloist rbac --namespace ${namespace} --resource ${resource} --service-account NAME`;
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const controller of this.#running) controller.abort();
+    this.#agent.destroy();
+  }
+
+  #call<T = KubeObject>(call: Call): Promise<Reply<T>> {
+    return this.#within(this.#timeoutMs, async (signal) => {
+      const response = await this.#send(call, signal);
+      const dateMs = Date.parse(response.headers.date ?? '');
+      const { statusCode = 0 } = response;
+      if (statusCode < 300) return { dateMs, object: (await json(response)) as T };
+      // A proxy's bare 404 or 409 says nothing about the object: only the server's own Status does.
+      const isStatus = response.headers['content-type']?.startsWith('application/json');
+      const status = isStatus ? JSON.parse(await text(response)) : { message: (await text(response)).slice(0, 200) };
+      if (status.reason === 'Conflict' || status.reason === 'AlreadyExists') return { dateMs, refusal: 'conflict' };
+      const { namespace, resource } = this.#target;
+      const { plural } = RESOURCES[resource];
+      const missing = status.reason === 'NotFound' && status.details?.kind;
+      if (missing === plural) return { dateMs, refusal: 'missing' };
+      if (missing === 'namespaces') throw configError(`There is no namespace ${quote(namespace)}.`, 'Create it first.');
+      const problem = `${statusCode} to ${call.verb} ${plural}: ${status.message}`;
+      if (statusCode === 401) throw forbidden(this.description, problem, 'Check the token or certificate.');
+      if (statusCode !== 403) throw new Error(problem);
+      // Quotas and admission policies answer 403 too.
+      const remedy = / cannot \w+ resource /.test(problem)
+        ? this.rbacRemedy
+        : "Check the namespace's quotas and policies.";
+      throw forbidden(this.description, problem, remedy);
+    });
+  }
+
+  async #within<T>(limitMs: number, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    if (this.#closed) throw unreachable(this.description, 'the connection was closed');
+    const controller = new AbortController();
+    this.#running.add(controller);
+    try {
+      // Whatever silenced one connection has probably silenced the idle ones too.
+      return await withDeadline(work(controller.signal), limitMs, () => {
+        for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
+      });
+    } catch (error) {
+      controller.abort();
+      const throttled = this.#pausedUntilMs > performance.now();
+      throw unreachable(this.description, throttled ? 'it is throttling this client (429)' : error);
+    } finally {
+      this.#running.delete(controller);
+    }
+  }
+
+  /** Sends again only after a 429, by which the server says that it did nothing. */
+  async #send({ verb, path, body, urgent }: Call, signal: AbortSignal): Promise<IncomingMessage> {
+    const { server, credentials } = this.#target;
+    const request = server.protocol === 'https:' ? secureRequest : plainRequest;
+    for (let waits = !urgent; ; waits = true) {
+      const pauseMs = this.#pausedUntilMs - performance.now();
+      if (waits && pauseMs > 0) await sleep(pauseMs, undefined, { signal });
+      const options = await credentials();
+      signal.throwIfAborted();
+      const payload = body && Buffer.from(JSON.stringify(body));
+      const headers = {
+        ...options.headers,
+        'user-agent': 'soloist',
+        accept: 'application/json',
+        'content-type': verb === 'patch' ? 'application/merge-patch+json' : 'application/json',
+        'content-length': payload?.length ?? 0,
+      };
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        const url = server.origin + server.pathname.replace(/\/$/, '') + path;
+        request(url, { agent: this.#agent, ...options, method: METHODS[verb], headers, signal }, resolve)
+          .on('error', reject)
+          .end(payload);
+      });
+      if (response.statusCode !== 429) return response;
+      await text(response);
+      // Capped, so that one wild answer cannot stop a node for good.
+      const seconds = Math.min(Number(response.headers['retry-after']) || 1, 60);
+      this.#pausedUntilMs = Math.max(this.#pausedUntilMs, performance.now() + Math.max(1, seconds) * 1000);
+    }
+  }
+}

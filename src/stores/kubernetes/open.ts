@@ -1,0 +1,23 @@
+import type { OpenOptions, Store } from '../contract.js';
+import { notCreated } from '../driver.js';
+import { Api, revisionOf } from './api.js';
+import { CHANGES, Layout } from './layout.js';
+import { KubernetesStore } from './store.js';
+import { findTarget } from './target.js';
+
+export async function openUrl(url: string, { cluster, timeoutMs, create }: OpenOptions): Promise<Store> {
+  const target = await findTarget(url);
+  const api = new Api(target, timeoutMs);
+  const layout = new Layout(cluster, target.resource);
+  try {
+    let { object } = await api.get(layout.name(CHANGES));
+    if (!object && !create) throw notCreated(api.description);
+    // Refused only if another node has just made it.
+    object ??= (await api.create(layout.object(CHANGES, '[]'))).object;
+    if (object) revisionOf(object.metadata.resourceVersion);
+  } catch (error) {
+    api.close();
+    throw error;
+  }
+  return new KubernetesStore(api, layout);
+}

@@ -1,0 +1,16 @@
+import { describe } from 'vitest';
+import { rbacManifest } from '../../src/stores/kubernetes/rbac.js';
+import { startKubernetes } from '../servers/kubernetes.js';
+import { conformance } from '../support/conformance.js';
+import { useServer } from '../support/server.js';
+
+const server = useServer(() => startKubernetes({ manifest: rbacManifest }));
+// The suites read their server's members lazily, once it is up.
+const onConfigMaps = new Proxy({}, { get: (_, member) => server.configmap?.[member] });
+
+describe.each([
+  ['on Leases', server],
+  ['on ConfigMaps', onConfigMaps],
+])('%s', (_, deployment) => {
+  conformance(deployment);
+});
