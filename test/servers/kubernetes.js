@@ -116,7 +116,9 @@ export async function startKubernetes({ manifest = builtManifest } = {}) {
       if (resource !== 'lease') query.set('resource', resource);
       return `kubernetes://${namespace}?${query}`;
     };
-    return { url: urlVia(port), urlVia, namespace, token, mint };
+    const objectsPath = `${apiGroups[0] ? `/apis/${apiGroups[0]}` : '/api'}/v1/namespaces/${namespace}/${resources[0]}`;
+    const wipe = () => call('DELETE', objectsPath);
+    return { url: urlVia(port), urlVia, wipe, namespace, objectsPath, token, mint };
   }
 
   async function kubectl(...args) {

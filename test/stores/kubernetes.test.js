@@ -3,6 +3,8 @@ import { rbacManifest } from '../../src/stores/kubernetes/rbac.js';
 import { startKubernetes } from '../servers/kubernetes.js';
 import { conformance } from '../support/conformance.js';
 import { useServer } from '../support/server.js';
+import { access } from './kubernetes/access.js';
+import { faults } from './kubernetes/faults.js';
 
 const server = useServer(() => startKubernetes({ manifest: rbacManifest }));
 // The suites read their server's members lazily, once it is up.
@@ -14,3 +16,6 @@ describe.each([
 ])('%s', (_, deployment) => {
   conformance(deployment);
 });
+
+access(server);
+faults(server);

@@ -43,7 +43,7 @@ interface Call {
 const METHODS = { get: 'GET', list: 'GET', watch: 'GET', create: 'POST', patch: 'PATCH', delete: 'DELETE' };
 const PAGE_SIZE = 250;
 // Short, because its punctual end is what tells a quiet watch from a dead one.
-const WATCH_SECONDS = 10;
+const WATCH_SECONDS = 5;
 
 /** Kubernetes promises rising decimal integers from 1.35, and servers on etcd have always given them. */
 export function revisionOf(resourceVersion: string): number {

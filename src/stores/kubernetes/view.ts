@@ -7,8 +7,9 @@ import type { Api, KubeObject, WatchEvent } from './api.js';
 import { type Sighting, Sightings } from './expiry.js';
 import { CHANGES, type Layout, recordOf, SESSION, SIGNAL } from './layout.js';
 
-const LIST_EVERY_MS = 5000;
+const LIST_EVERY_MS = 10_000;
 const RENEWAL_SLACK_MS = 300;
+const SHORTEST_WATCH_MS = 2000;
 const REWATCH = { initialMs: 500, maxMs: 5000 };
 
 export class View {
@@ -96,7 +97,7 @@ export class View {
         if (failures > 0 || this.#revision === 0) await this.list();
         await this.#api.watch(this.#selector, this.#revision, (event) => this.#hear(event));
         // A watch that ends at once, however politely, must not be asked for in a tight loop.
-        if (performance.now() - startedAtMs > REWATCH.maxMs) {
+        if (performance.now() - startedAtMs > SHORTEST_WATCH_MS) {
           failures = 0;
           continue;
         }
