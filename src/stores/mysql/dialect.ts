@@ -1,0 +1,93 @@
+// The statements, in what MySQL and MariaDB have in common.
+import type { Write } from '../contract.js';
+import { someFloor, tablesWith } from '../sql/names.js';
+import type { Dialect } from '../sql/store.js';
+import { literal } from './connection.js';
+import { examine } from './examine.js';
+import { createTables } from './schema.js';
+
+// NOW() would follow the session's zone.
+const MICROS = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))";
+const EXPIRED = 'expires_at <= UTC_TIMESTAMP(6)';
+const expiry = (ms: string | number) => `UTC_TIMESTAMP(6) + INTERVAL ${ms} * 1000 MICROSECOND`;
+
+export function mysqlDialect(name: string): Dialect {
+  const tables = tablesWith('');
+  const { sessions, records, counters } = tables;
+  const cluster = literal(name);
+  const ours = `cluster = ${cluster}`;
+  const session = (id: string) => `${ours} AND id = ${literal(id)}`;
+  const changes = `FROM ${counters} WHERE ${ours} AND name = 'changes'`;
+  const raise = (counter: string, to: string, least: string) => `INSERT INTO ${counters} (cluster, name, value)
+    VALUES (${cluster}, '${counter}', ${to}) ON DUPLICATE KEY UPDATE value = GREATEST(${least}, ${to})`;
+
+  // The batch first takes every key in name order, with a row at revision 0 where there is none, so a create is a
+  // replace like any other. Only then is the revision drawn: sooner, it could land after a higher one.
+  // InnoDB's gap locks can still deadlock around a deleted key, and the loser is tried again.
+  function write(writes: readonly Write[]): string {
+    const batch = writes.map(({ key, version, value }) => ({
+      name: literal(key),
+      version: Number(version ?? 0),
+      value,
+    }));
+    const names = batch.map((each) => each.name);
+    const matching = (some: typeof batch) =>
+      some.map((each) => `name = ${each.name} AND revision = ${each.version}`).join(' OR ');
+    const kept = batch.filter(({ value }) => value !== undefined);
+    const deleted = batch.filter(({ value }) => value === undefined);
+    const leftOver = batch.filter(({ version }) => version !== 0).map((each) => each.name);
+    const removals = [matching(deleted), leftOver.length > 0 && `revision = 0 AND name IN (${leftOver})`].filter(
+      Boolean,
+    );
+    const keyed = `${records} FORCE INDEX (PRIMARY)`;
+    return [
+      'START TRANSACTION',
+      `INSERT INTO ${records} (cluster, name, revision, value)
+        VALUES ${names.toSorted().map((each) => `(${cluster}, ${each}, 0, '')`)} ON DUPLICATE KEY UPDATE revision = revision`,
+      `SELECT GREATEST(${MICROS}, COALESCE(MAX(value), 0) + 1,
+          (SELECT MAX(revision) + 1 FROM ${keyed} WHERE ${ours} AND name IN (${names})))
+        INTO @revision FROM ${counters} WHERE ${ours} AND name <> 'changes'`,
+      `SELECT FIELD(name, ${names}), @revision FROM ${keyed} WHERE ${ours} AND (${matching(batch)})`,
+      kept.length > 0 &&
+        `UPDATE ${keyed} SET revision = @revision,
+          value = ELT(FIELD(name, ${kept.map((each) => each.name)}), ${kept.map(({ value = '' }) => literal(value))})
+        WHERE ${ours} AND (${matching(kept)})`,
+      removals.length > 0 && `DELETE ${records} FROM ${keyed} WHERE ${ours} AND (${removals.join(' OR ')})`,
+      deleted.length > 0 && raise(someFloor(), '@revision', 'value'),
+      'COMMIT',
+    ]
+      .filter(Boolean)
+      .join(';');
+  }
+
+  return {
+    probe: `SELECT 1 FROM ${sessions}, ${records} LIMIT 0; SELECT 1 ${changes}`,
+    createTables: createTables(tables).trim(),
+    createCluster: raise('changes', MICROS, 'value'),
+    now: `SELECT ${MICROS} DIV 1000`,
+    openSession: ({ id, node }, ttlMs) => `INSERT INTO ${sessions} (cluster, id, node, ttl_ms, expires_at)
+      VALUES (${cluster}, ${literal(id)}, ${literal(node)}, ${ttlMs}, ${expiry(ttlMs)})`,
+    // The time is that of the statement's start, so a renewal that was overtaken must not shorten the session.
+    renewSession: (
+      id,
+    ) => `UPDATE ${sessions} SET expires_at = GREATEST(expires_at, ${expiry('ttl_ms')}) WHERE ${session(id)};
+      SELECT 1 FROM DUAL WHERE ROW_COUNT() > 0`,
+    closeSession: (id) => `DELETE FROM ${sessions} WHERE ${session(id)}`,
+    listSessions: `SELECT id, node, ${EXPIRED} FROM ${sessions} WHERE ${ours}`,
+    declareDead: (id) => `DELETE FROM ${sessions} WHERE ${session(id)} AND ${EXPIRED};
+      SELECT 1 FROM ${sessions} WHERE ${session(id)}`,
+    get: (keys) => `SELECT name, revision, value FROM ${records} WHERE ${ours} AND name IN (${keys.map(literal)})`,
+    // 0 is the character after the slash.
+    list: (kind) => `SELECT name, revision, value FROM ${records}
+      WHERE ${ours} AND name >= ${literal(`${kind}/`)} AND name < ${literal(`${kind}0`)}`,
+    write,
+    // GROUP_CONCAT would cut a long list short, so the ids' hashes are folded together.
+    poll: `SELECT 'changes', CAST(value AS BINARY) ${changes}
+      UNION ALL SELECT 'sessions', CAST(BIT_XOR(CAST(CONV(LEFT(SHA2(id, 256), 16), 16, 10) AS UNSIGNED)) AS BINARY)
+        FROM ${sessions} WHERE ${ours}
+      UNION ALL SELECT 'expired', id FROM ${sessions} WHERE ${ours} AND ${EXPIRED}`,
+    announce: () => raise('changes', MICROS, 'value + 1'),
+    decode: (text) => text,
+    examine: (database) => examine(database, tables),
+  };
+}

@@ -1,0 +1,118 @@
+// The statements. They take constants, as only a message without parameters can hold several of them, and they
+// keep no state in the session, as PgBouncer would lose it.
+import type { OpenOptions, Write } from '../contract.js';
+import { someFloor } from '../sql/names.js';
+import type { Dialect } from '../sql/store.js';
+import { literal, writing } from './connection.js';
+import { examine } from './examine.js';
+import { channelOf, keyLists } from './hints.js';
+import { createTables, tablesIn } from './schema.js';
+
+// now() would be the start of the transaction, before any wait for a lock.
+const MICROS = '(extract(epoch FROM clock_timestamp()) * 1000000)::bigint';
+const EXPIRED = 'expires_at <= clock_timestamp()';
+const expiry = (ms: string | number) => `clock_timestamp() + ${ms} * interval '1 millisecond'`;
+
+// A text column cannot hold NUL.
+const encode = (name: string) => name.replace(/[%\0]/g, encodeURIComponent);
+const json = (value: unknown) => literal(JSON.stringify(value));
+
+export function postgresDialect(
+  schema: string,
+  { cluster: name, timeoutMs }: OpenOptions,
+): Dialect & { hint(keys: readonly string[]): string } {
+  const { sessions, records, counters } = tablesIn(schema);
+  const cluster = literal(encode(name));
+  const ours = `cluster = ${cluster}`;
+  const session = (id: string) => `${ours} AND id = ${literal(id)}`;
+  const changes = `SELECT value FROM ${counters} WHERE ${ours} AND name = 'changes'`;
+  const begin = writing(timeoutMs);
+  const notify = (payload: string) => `pg_notify('${channelOf(schema, name)}', ${payload})`;
+  const hint = (lists: string[]) =>
+    `SELECT ${notify('payload')} FROM json_array_elements_text(${json(lists.map((keys) => `{"keys":${keys}}`))}) payload`;
+
+  // A create inserts its row at revision 0, and is then a replace like any other. So its revision is drawn while it
+  // holds the key, after any earlier deletion has raised a floor. Drawn sooner, it could land after a higher one.
+  //
+  // Batches cannot deadlock: all insert in name order, then lock in name order, then raise one floor, and no step
+  // waits for a batch that is at an earlier one. The lateral lookup, the upsert and ctid leave the planner no
+  // join to get wrong when its statistics are stale.
+  function write(writes: readonly Write[]): string {
+    const batch = writes.map(({ key, version, value }, index) => ({
+      place: index + 1,
+      name: encode(key),
+      version: version ?? 0,
+      value,
+    }));
+    const created = batch.filter((each) => each.version === 0).map((each) => each.name);
+    const reserve = `INSERT INTO ${records} (cluster, name, revision, value)
+      SELECT ${cluster}, name, 0, '' FROM json_array_elements_text(${json(created)}) name
+      ORDER BY name COLLATE "C" ON CONFLICT DO NOTHING;`;
+    const remove = `, deleted AS (
+        DELETE FROM ${records} WHERE ctid = ANY (ARRAY(SELECT ctid FROM held WHERE value IS NULL)) RETURNING revision
+      ), raised AS (
+        INSERT INTO ${counters} AS c (cluster, name, value)
+        SELECT ${cluster}, '${someFloor()}', max(revision) FROM deleted HAVING count(*) > 0
+        ON CONFLICT (cluster, name) DO UPDATE SET value = greatest(c.value, excluded.value)
+      )`;
+    return `${begin} ${created.length > 0 ? reserve : ''}
+      WITH held AS (
+        SELECT w.*, r.ctid, greatest(${MICROS}, w.version + 1,
+          (SELECT max(value) + 1 FROM ${counters} WHERE ${ours} AND name <> 'changes')) AS revision
+        FROM (
+          SELECT * FROM json_to_recordset(${json(batch)}) AS (place int, name text, version bigint, value text)
+          ORDER BY name COLLATE "C"
+        ) w, LATERAL (
+          SELECT ctid FROM ${records} WHERE ${ours} AND name = w.name AND revision = w.version FOR UPDATE
+        ) r
+      ), replaced AS (
+        INSERT INTO ${records} (cluster, name, revision, value)
+        SELECT ${cluster}, name, revision, value FROM held WHERE value IS NOT NULL
+        ON CONFLICT (cluster, name) DO UPDATE SET revision = excluded.revision, value = excluded.value
+      )${batch.some(({ value }) => value === undefined) ? remove : ''}
+      SELECT place, revision FROM held`;
+  }
+
+  function announce(keys: readonly string[]): string {
+    const lists = keyLists(keys);
+    const move = `${begin} WITH was AS (${changes} FOR UPDATE), moved AS (
+        INSERT INTO ${counters} AS c (cluster, name, value)
+        SELECT ${cluster}, 'changes', greatest(${MICROS}, (SELECT value + 1 FROM was))
+        ON CONFLICT (cluster, name) DO UPDATE SET value = greatest(c.value + 1, excluded.value) RETURNING value
+      )`;
+    if (lists.length > 1) return `${move} ${hint(lists)}`;
+    const payload = `json_build_object('keys', ${literal(lists.join())}::json,
+      'before', (SELECT value::text FROM was), 'after', value::text)::text`;
+    return `${move} SELECT ${notify(payload)} FROM moved`;
+  }
+
+  return {
+    probe: `SELECT FROM ${sessions}, ${records} LIMIT 0; ${changes}`,
+    createTables: createTables(schema),
+    createCluster: `${begin} INSERT INTO ${counters} (cluster, name, value)
+      VALUES (${cluster}, 'changes', ${MICROS}) ON CONFLICT DO NOTHING`,
+    now: `SELECT ${MICROS} / 1000`,
+    openSession: ({ id, node }, ttlMs) => `${begin} INSERT INTO ${sessions} (cluster, id, node, ttl_ms, expires_at)
+      VALUES (${cluster}, ${literal(id)}, ${literal(encode(node))}, ${ttlMs}, ${expiry(ttlMs)})`,
+    renewSession: (id) =>
+      `${begin} UPDATE ${sessions} SET expires_at = ${expiry('ttl_ms')} WHERE ${session(id)} RETURNING 1`,
+    closeSession: (id) => `${begin} DELETE FROM ${sessions} WHERE ${session(id)}`,
+    listSessions: `SELECT id, node, (${EXPIRED})::int FROM ${sessions} WHERE ${ours}`,
+    declareDead: (id) => `${begin} DELETE FROM ${sessions} WHERE ${session(id)} AND ${EXPIRED};
+      SELECT 1 FROM ${sessions} WHERE ${session(id)}`,
+    get: (keys) => `SELECT r.* FROM json_array_elements_text(${json(keys.map(encode))}) wanted,
+      LATERAL (SELECT name, revision, value FROM ${records} WHERE ${ours} AND name = wanted LIMIT 1) r`,
+    // 0 is the character after the slash.
+    list: (kind) => `SELECT name, revision, value FROM ${records}
+      WHERE ${ours} AND name >= ${literal(`${kind}/`)} AND name < ${literal(`${kind}0`)}`,
+    write,
+    poll: `SELECT 'changes', (${changes})::text
+      UNION ALL SELECT 'sessions', encode(sha256(convert_to(string_agg(id, ',' ORDER BY id), 'UTF8')), 'hex')
+        FROM ${sessions} WHERE ${ours}
+      UNION ALL SELECT 'expired', id FROM ${sessions} WHERE ${ours} AND ${EXPIRED}`,
+    announce,
+    hint: (keys) => hint(keyLists(keys)),
+    decode: (text) => text.replace(/%25|%00/g, decodeURIComponent),
+    examine: (database) => examine(database, schema),
+  };
+}

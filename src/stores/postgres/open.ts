@@ -1,0 +1,48 @@
+import { configError } from '../../base/errors.js';
+import type { OpenOptions, Store } from '../contract.js';
+import { finding, openSqlStore } from '../sql/store.js';
+import { fromPostgresUrl, type PostgresConnection, type PostgresEndpoint, schemaInUrl } from './connection.js';
+import { postgresDialect } from './dialect.js';
+import { channelOf, isDirect, listen } from './hints.js';
+import { grantRemedy, schemaOf } from './schema.js';
+
+export async function openUrl(url: string, options: OpenOptions): Promise<Store> {
+  const schema = schemaOf({ schema: schemaInUrl(url) });
+  return openPostgres(await fromPostgresUrl(url, grantRemedy(schema)), schema, options);
+}
+
+export function openPostgres(endpoint: PostgresEndpoint, schema: string, options: OpenOptions): Promise<Store> {
+  const sql = postgresDialect(schema, options);
+  let first: PostgresConnection | undefined;
+  const dial: PostgresEndpoint['dial'] = (...given) => {
+    const connection = endpoint.dial(...given);
+    first ??= connection;
+    return connection;
+  };
+  return openSqlStore({ ...endpoint, dial }, sql, options, async (store, database) => {
+    const [[encoding, pid] = []] = await database.query("SELECT current_setting('server_encoding'), pg_backend_pid()");
+    if (encoding !== 'UTF8') {
+      throw configError(`The database at ${store.description} is encoded in ${encoding}.`, 'Use one in UTF8.');
+    }
+    const direct = first !== undefined && isDirect(first, pid);
+    const closed = new AbortController();
+    const hints: Partial<Store> = {
+      hint: async (keys) => void (await database.query(sql.hint(keys))),
+      watch: (listener) =>
+        listen(endpoint, channelOf(schema, options.cluster), options.timeoutMs, closed.signal, listener),
+    };
+    const pooled = 'A pooler is in the way of LISTEN, so nodes poll: as safe, and slower to hand over.';
+    return {
+      ...store,
+      ...(direct && hints),
+      examine: async () => [
+        ...(await sql.examine(database)),
+        finding('hints', direct, 'Nodes hear of changes by LISTEN.', 'ok', pooled),
+      ],
+      close() {
+        closed.abort();
+        return store.close();
+      },
+    };
+  });
+}

@@ -1,0 +1,167 @@
+// The contract on any SQL server. A dialect supplies the statements.
+import { hasCode, type SoloistError } from '../../base/errors.js';
+import type { Finding, OpenOptions, Outcome, SessionEntry, Store, StoredRecord, Write } from '../contract.js';
+import { notCreated } from '../driver.js';
+import { Database, type Endpoint } from './database.js';
+
+/** The SQL for one cluster. Each comment gives the columns that come back. */
+export interface Dialect {
+  /** A row if the cluster is there. Reads every table. */
+  readonly probe: string;
+  /** Makes the tables that are missing. */
+  readonly createTables: string;
+  readonly createCluster: string;
+  /** Milliseconds. */
+  readonly now: string;
+  openSession(session: SessionEntry, ttlMs: number): string;
+  /** A row if it was renewed. */
+  renewSession(id: string): string;
+  closeSession(id: string): string;
+  /** id, node, 1 if expired. */
+  readonly listSessions: string;
+  /** A row if it is still there. */
+  declareDead(id: string): string;
+  /** key, revision, value. */
+  get(keys: readonly string[]): string;
+  /** key, revision, value. */
+  list(kind: string): string;
+  /** For each write that applied: its place, counted from 1, and its revision. */
+  write(writes: readonly Write[]): string;
+  /** `changes`, `sessions` or `expired`, and its value. */
+  readonly poll: string;
+  announce(keys: readonly string[]): string;
+  /** Reads a name as it comes back in a row. */
+  decode(text: string): string;
+  examine(database: Database): Promise<Finding[]>;
+}
+
+const CONNECTIONS = 3;
+// Keeps a message under the 4 MiB that the strictest servers allow by default, however it is encoded.
+const MESSAGE_CHARACTERS = 300_000;
+
+function split(writes: readonly Write[]): Write[][] {
+  const parts: Write[][] = [];
+  let room = 0;
+  for (const write of writes) {
+    const size = write.key.length + (write.value?.length ?? 0);
+    if (size > room) {
+      parts.push([]);
+      room = MESSAGE_CHARACTERS;
+    }
+    parts.at(-1)?.push(write);
+    room -= size;
+  }
+  return parts;
+}
+
+function ifMissing<T>(value: T): (error: unknown) => T {
+  return (error) => {
+    if (hasCode(error, 'SOLOIST_NOT_FOUND')) return value;
+    throw error;
+  };
+}
+
+/** `extend` adds what only one dialect has, and may refuse the server. */
+export async function openSqlStore(
+  endpoint: Endpoint,
+  sql: Dialect,
+  { create, timeoutMs }: OpenOptions,
+  extend?: (store: Store, database: Database) => Promise<Store>,
+): Promise<Store> {
+  const database = new Database(endpoint, CONNECTIONS, timeoutMs);
+  // Two, so that a renewal stuck on a silent connection does not hold up the next.
+  const heartbeat = new Database(endpoint, 2, timeoutMs);
+
+  async function build(): Promise<void> {
+    // Looking first spares a user who may not create tables: IF NOT EXISTS needs that right too.
+    const found = await database.query(sql.probe).catch(ifMissing(undefined));
+    if (found?.length) return;
+    if (!create) throw notCreated(endpoint.description);
+    if (!found) {
+      // Of nodes that start together, those that lose the race get an error, and find the winner's tables.
+      await database
+        .query(sql.createTables)
+        .catch((error) => database.query(sql.probe).catch(() => Promise.reject(error)));
+    }
+    await database.query(sql.createCluster);
+  }
+
+  async function read(statement: string): Promise<StoredRecord[]> {
+    return (await database.query(statement)).map(([key = '', text, value = '']) => {
+      const revision = Number(text);
+      return { key: sql.decode(key), value, version: revision, revision };
+    });
+  }
+
+  async function get(keys: readonly string[]): Promise<(StoredRecord | undefined)[]> {
+    if (keys.length === 0) return [];
+    const found = new Map((await read(sql.get(keys))).map((record) => [record.key, record]));
+    return keys.map((key) => found.get(key));
+  }
+
+  async function write(writes: readonly Write[]): Promise<Outcome[]> {
+    const outcomes = new Map<Write | undefined, Outcome>();
+    try {
+      for (const [place, text] of await database.query(sql.write(writes))) {
+        const revision = Number(text);
+        outcomes.set(writes[Number(place) - 1], { status: 'applied', version: revision, revision });
+      }
+      // Read apart: a large reply to a frozen process would stall the server before its commit, with rows locked.
+      const refused = writes.filter((each) => !outcomes.has(each));
+      const currents = await get(refused.map(({ key }) => key));
+      for (const [index, current] of currents.entries()) outcomes.set(refused[index], { status: 'conflict', current });
+      return writes.map((each) => outcomes.get(each) as Outcome);
+    } catch (error) {
+      return writes.map((each) => outcomes.get(each) ?? { status: 'unknown', error: error as SoloistError });
+    }
+  }
+
+  const store: Store = {
+    description: endpoint.description,
+    maxBatch: 500,
+    clockResolutionMs: 1,
+    now: async () => Number((await database.query(sql.now))[0]?.[0]),
+    async openSession(session, ttlMs) {
+      await build();
+      await heartbeat.query(sql.openSession(session, ttlMs));
+      return ttlMs;
+    },
+    // A session goes with its table, and opening the next one builds that again.
+    renewSession: async (id) => (await heartbeat.query(sql.renewSession(id)).catch(ifMissing([]))).length > 0,
+    closeSession: async (id) => void (await database.query(sql.closeSession(id)).catch(ifMissing([]))),
+    listSessions: async () =>
+      (await database.query(sql.listSessions)).map(([id = '', node = '', expired]) => ({
+        id,
+        node: sql.decode(node),
+        expired: expired === '1',
+      })),
+    declareDead: async (id) => (await database.query(sql.declareDead(id))).length === 0,
+    get,
+    list: (kind) => read(sql.list(kind)),
+    write: async (writes) => (await Promise.all(split(writes).map(write))).flat(),
+    async poll() {
+      const rows = await database.query(sql.poll);
+      const all = (name: string) => rows.filter((row) => row[0] === name).map((row) => row[1] as string);
+      return { changes: all('changes').join(), sessions: all('sessions').join(), expired: all('expired') };
+    },
+    announce: async (keys) => void (await database.query(sql.announce(keys))),
+    examine: () => sql.examine(database),
+    async close() {
+      database.close();
+      heartbeat.close();
+    },
+  };
+  try {
+    const extended = (await extend?.(store, database)) ?? store;
+    await build();
+    return extended;
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}
+
+/** A finding that is `ok` with the first message, or else at `level` with the second. */
+export function finding(check: string, ok: boolean, good: string, level: Finding['level'], bad: string): Finding {
+  return ok ? { check, level: 'ok', message: good } : { check, level, message: bad };
+}
