@@ -21,7 +21,7 @@ export async function mysqlSql(uri, sql, values) {
   }
 }
 
-async function start(command, install, own, { durable = false, settings = {} } = {}) {
+async function start(command, install, own, { durable = false, settings = {}, env = {} } = {}) {
   const folder = tempFolder({ 'setup.sql': SETUP });
   const common = ['--no-defaults', ...flags({ datadir: join(folder, 'data'), tmpdir: folder })];
   if (process.getuid() === 0) common.push('--user=root');
@@ -41,10 +41,11 @@ async function start(command, install, own, { durable = false, settings = {} } =
     ...settings,
   });
   const probe = () => mysqlSql(urlVia(port), 'SELECT 1');
-  return serve({ command, args: [...common, ...args], folder, port, urlVia, probe });
+  const options = { env: { ...process.env, ...env } };
+  return serve({ command, args: [...common, ...args], options, folder, port, urlVia, probe });
 }
 
-/** The URL is a superuser's. `durable` flushes each commit; `settings` are the server's own. */
+/** The URL is a superuser's. `durable` flushes each commit; `settings` and `env` are the server's own. */
 export async function startMysql(options) {
   // Debian's mysqld is MariaDB.
   const mysqld = findProgram('mysqld', { conda: { folder: 'mysql', packages: ['mysql-server'] }, path: false });

@@ -10,7 +10,7 @@ import { readUrl } from '../sql/url.js';
 type Settings = Record<string, unknown>;
 
 /** What is read from a pool of mysql2. */
-export interface CorePool extends Pick<EventEmitter, 'listeners'> {
+export interface CorePool extends Pick<EventEmitter, 'emit'> {
   readonly config: { readonly connectionConfig: Settings };
 }
 
@@ -114,7 +114,7 @@ async function endpoint(description: string, settings: Settings, grant: string, 
         });
       const prepare = async () => {
         await new Promise((resolve, reject) => client.once('connect', resolve).once('error', reject));
-        for (const listener of pool?.listeners('connection') ?? []) await listener.call(pool, client);
+        pool?.emit('connection', client);
         await query(sessionSettings(timeoutMs));
       };
       return {

@@ -13,7 +13,7 @@ export interface PostgresConnection extends Connection {
 export type PostgresEndpoint = Endpoint<PostgresConnection>;
 
 /** What is read from a `pg.Pool`. Its own types leave `Client` out. */
-interface Pool extends Pick<EventEmitter, 'listeners'> {
+interface Pool extends Pick<EventEmitter, 'rawListeners'> {
   readonly Client: typeof Client;
   readonly options: ClientConfig & { onConnect?(client: Client): unknown };
 }
@@ -80,7 +80,7 @@ export function fromPostgresPool(given: unknown, grant: string): PostgresEndpoin
     grant,
     async (client) => {
       await pool.options.onConnect?.(client);
-      await Promise.all(pool.listeners('connect').map((listener) => listener.call(pool, client)));
+      await Promise.all(pool.rawListeners('connect').map((listener) => listener.call(pool, client)));
     },
   );
 }

@@ -1,0 +1,4 @@
+import { startMariadb } from '../servers/mysql.js';
+import { mysqlChecks } from './mysql-checks.js';
+
+mysqlChecks(startMariadb);

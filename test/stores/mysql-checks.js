@@ -1,0 +1,74 @@
+// The tests that MySQL and MariaDB both pass.
+import mysql from 'mysql2/promise';
+import { expect, onTestFinished, test } from 'vitest';
+import { mysqlStore } from '../../src/stores/mysql/index.js';
+import { schemaSql } from '../../src/stores/mysql/schema.js';
+import { mysqlSql } from '../servers/mysql.js';
+import { conformance } from '../support/conformance.js';
+import { attempt, create, openStore } from '../support/open-store.js';
+import { useServer } from '../support/server.js';
+import { range, sqlChecks, uniqueName } from './sql-checks.js';
+
+// Defaults that the store must not lean on.
+const AWKWARD = {
+  settings: { 'sql-mode': 'ANSI,NO_BACKSLASH_ESCAPES', 'max-allowed-packet': '4M', 'character-set-server': 'latin1' },
+  env: { TZ: 'EST5EDT,M3.2.0,M11.1.0' },
+};
+
+export function mysqlChecks(start) {
+  const server = useServer(() => start(AWKWARD));
+  const sql = (text) => mysqlSql(server.url, text);
+  server.wipe = () => sql('DROP TABLE soloist_sessions, soloist_records, soloist_counters');
+
+  async function place() {
+    const name = uniqueName();
+    await sql(`CREATE DATABASE ${name}`);
+    return { name, url: Object.assign(new URL(server.url), { pathname: name }).href };
+  }
+
+  function pool(uri, setup, options) {
+    const made = mysql.createPool({ uri, connectionLimit: 1, ...options });
+    if (setup) made.pool.on('connection', (connection) => connection.query(setup));
+    onTestFinished(() => made.end());
+    return { made, provider: mysqlStore(made), borrow: () => made.getConnection() };
+  }
+
+  conformance(server);
+
+  sqlChecks(server, {
+    sql,
+    place,
+    pool,
+    schemaSql,
+    command: () => 'soloist sql mysql',
+    async user(name) {
+      const user = `${name}@'127.0.0.1'`;
+      await sql(`CREATE USER ${user} IDENTIFIED BY 'pw'`);
+      return user;
+    },
+    waiting: "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'INSERT INTO soloist_records%'",
+    zones: ["SET time_zone = '+05:45'", "SET time_zone = '-11:00'"],
+    expiryMs: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', expires_at) DIV 1000",
+  });
+
+  test("a callback pool's own ways with rows and transactions do not reach the store", async () => {
+    const { url } = await place();
+    const options = { typeCast: () => 'cast', nestTables: true, charset: 'latin1', flags: ['-FOUND_ROWS'] };
+    const { made } = pool(url, 'SET autocommit = 0, completion_type = 1, sql_select_limit = 1', options);
+    const [pooled, plain] = [
+      await openStore(mysqlStore(made.pool), { cluster: 'c' }),
+      await openStore(url, { cluster: 'c' }),
+    ];
+    await pooled.write([create('jobs/a', '🎻'), create('jobs/b', '🎺')]);
+    await pooled.openSession({ id: 'a', node: 'a' }, 30_000);
+    expect((await pooled.list('jobs')).map(({ value }) => value)).toEqual(['🎻', '🎺']);
+    await attempt(plain, create('jobs/c'));
+    expect([(await pooled.list('jobs')).length, (await plain.listSessions()).length]).toEqual([3, 1]);
+  });
+
+  test('a batch many times the size of a packet applies', async () => {
+    const store = await openStore(server.url, { timeoutMs: 30_000 });
+    const outcomes = await store.write(range(30, (index) => create(`history/${index}`, '任'.repeat(65_536))));
+    expect(outcomes.map(({ status }) => status)).toEqual(range(30, () => 'applied'));
+  });
+}

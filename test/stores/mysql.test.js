@@ -1,0 +1,4 @@
+import { startMysql } from '../servers/mysql.js';
+import { mysqlChecks } from './mysql-checks.js';
+
+mysqlChecks(startMysql);

@@ -1,0 +1,34 @@
+import { expect, test } from 'vitest';
+import { postgresSql, startPgBouncer } from '../servers/postgres.js';
+import { conformance } from '../support/conformance.js';
+import { attempt, create, openStore } from '../support/open-store.js';
+import { useServer } from '../support/server.js';
+import { failure, range, withUser } from './sql-checks.js';
+
+const server = useServer(startPgBouncer);
+
+conformance(server);
+
+test('a node behind the pooler does not listen, and leaves no state on the connections that it shares', async () => {
+  const store = await openStore(server.url);
+  expect(store.watch).toBeUndefined();
+  await Promise.all(range(16, (index) => attempt(store, create(`locks/${index}`))));
+  const state =
+    "SELECT current_setting('lock_timeout') AS timeout, (SELECT count(*)::int FROM pg_listening_channels()) AS channels";
+  for (let turn = 0; turn < 8; turn++)
+    expect(await postgresSql(server.url, state)).toEqual([{ timeout: '0', channels: 0 }]);
+});
+
+test('what it announces reaches a node that is connected directly', async () => {
+  const [pooled, direct] = await Promise.all(
+    [server, server.direct].map(({ url }) => openStore(url, { cluster: 'mixed' })),
+  );
+  const hints = [];
+  await direct.watch((hint) => hints.push(hint.keys));
+  await pooled.announce(['roles/a']);
+  await expect.poll(() => hints).toEqual([['roles/a']]);
+});
+
+test("the pooler's refusal of a password is FORBIDDEN", async () => {
+  expect((await failure(openStore(withUser(server.url, 'soloist', 'wrong')))).code).toBe('SOLOIST_FORBIDDEN');
+});
