@@ -106,6 +106,16 @@ export function sqlChecks(server, kind) {
       expect(findings.filter(({ level }) => level !== 'ok')).toMatchObject([{ check: 'durability', level: 'warning' }]);
     });
 
+    test('names and values that look like SQL stay text', async () => {
+      const text = "$$'); \\' $q$ ? :a $1 -- /* %00 \\u0024";
+      const store = await open(server.url, { cluster: text });
+      await store.openSession({ id: 'a', node: text }, 30_000);
+      await attempt(store, create(`locks/${text}`, text));
+      await store.announce([`locks/${text}`]);
+      expect(await read(store, `locks/${text}`)).toMatchObject({ value: text });
+      expect(await store.listSessions()).toMatchObject([{ node: text }]);
+    });
+
     test('a wrong password or database has its own code, and no error holds the password', async () => {
       const refused = await failure(open(withUser(server.url, 'soloist', 'wrong-s3cret')));
       const absent = await failure(open(Object.assign(new URL(server.url), { pathname: '/absent' }).href));
@@ -157,6 +167,18 @@ export function sqlChecks(server, kind) {
       const { url } = await place();
       const stores = await Promise.all(range(4, () => open(url, { timeoutMs: 30_000 })));
       expect(await crowd(stores, 25)).toEqual(['applied', 'conflict']);
+    });
+
+    test('a locked row holds up no write to other keys', async () => {
+      const { name, url } = await place();
+      const store = await open(url);
+      const keys = range(12, (index) => `locks/${index}`);
+      const stamps = await store.write([...keys, 'locks/5x'].map((key) => create(key)));
+      await transaction(url, [
+        `UPDATE ${name}.soloist_records SET value = 'w' WHERE cluster = 'c' AND name = 'locks/5x'`,
+      ]);
+      const outcomes = await store.write(keys.map((key, at) => (at % 2 ? remove : replace)(key, stamps[at])));
+      expect(outcomes.map(({ status }) => status)).toEqual(keys.map(() => 'applied'));
     });
 
     test('renewal goes on while every other connection waits for a locked row', async () => {
@@ -226,8 +248,8 @@ export function sqlChecks(server, kind) {
           expect(times).toEqual(times.toSorted((a, b) => a - b));
         }
       }
-      const brief = [];
-      for (const store of stores) await store.openSession(brief[brief.push(newSession()) - 1], 50);
+      const brief = stores.map(newSession);
+      await Promise.all(stores.map((store, at) => store.openSession(brief[at], 50)));
       const ids = brief.map(({ id }) => id).sort();
       for (const store of stores) await expect.poll(async () => (await store.poll()).expired.toSorted()).toEqual(ids);
     });

@@ -41,7 +41,7 @@ export function literal(text: string): string {
 function sessionSettings(timeoutMs: number): string {
   return `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
     SET SESSION autocommit = 1, completion_type = 0, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
-      sql_select_limit = 18446744073709551615, time_zone = '+00:00', wait_timeout = 60,
+      sql_select_limit = 18446744073709551615, wait_timeout = 60,
       innodb_lock_wait_timeout = ${Math.ceil(timeoutMs / 1000) + 1}`;
 }
 
@@ -60,7 +60,7 @@ export function fromMysqlUrl(url: string, grant: string): Promise<Endpoint> {
   if (!address.database) throw configError('store: this URL names no database.', `Write ${SHAPE}.`);
   const settings: Settings = address;
   for (const [name, text] of parameters) if (IN_URL.includes(name)) settings[name] = jsonOrText(text);
-  if (settings.ssl === true) settings.ssl = {};
+  if (settings.ssl === true) settings.ssl = { verifyIdentity: true };
   return endpoint(redact(url), settings, grant);
 }
 

@@ -25,34 +25,36 @@ export function mysqlDialect(name: string): Dialect {
   // replace like any other. Only then is the revision drawn: sooner, it could land after a higher one.
   // InnoDB's gap locks can still deadlock around a deleted key, and the loser is tried again.
   function write(writes: readonly Write[]): string {
-    const batch = writes.map(({ key, version, value }) => ({
+    const batch = writes.map(({ key, version = 0, value }) => ({
       name: literal(key),
-      version: Number(version ?? 0),
+      expected: literal(version + key),
+      creates: version === 0,
       value,
     }));
-    const names = batch.map((each) => each.name);
-    const matching = (some: typeof batch) =>
-      some.map((each) => `name = ${each.name} AND revision = ${each.version}`).join(' OR ');
+    const names = (some: typeof batch) => some.map((each) => each.name);
+    const among = (some: typeof batch) => `${ours} AND name IN (${names(some)})`;
+    // A list of pairs, or of ORs, takes the optimizer many times as long.
+    const unchanged = (some: typeof batch) => `CONCAT(revision, name) IN (${some.map((each) => each.expected)})`;
+    const keyed = `${records} FORCE INDEX (PRIMARY)`;
     const kept = batch.filter(({ value }) => value !== undefined);
     const deleted = batch.filter(({ value }) => value === undefined);
-    const leftOver = batch.filter(({ version }) => version !== 0).map((each) => each.name);
-    const removals = [matching(deleted), leftOver.length > 0 && `revision = 0 AND name IN (${leftOver})`].filter(
-      Boolean,
-    );
-    const keyed = `${records} FORCE INDEX (PRIMARY)`;
+    const existing = batch.filter(({ creates }) => !creates);
+    const rows = names(batch)
+      .sort()
+      .map((each) => `(${cluster}, ${each}, 0, '')`);
     return [
       'START TRANSACTION',
-      `INSERT INTO ${records} (cluster, name, revision, value)
-        VALUES ${names.toSorted().map((each) => `(${cluster}, ${each}, 0, '')`)} ON DUPLICATE KEY UPDATE revision = revision`,
-      `SELECT GREATEST(${MICROS}, COALESCE(MAX(value), 0) + 1,
-          (SELECT MAX(revision) + 1 FROM ${keyed} WHERE ${ours} AND name IN (${names})))
+      `INSERT INTO ${records} (cluster, name, revision, value) VALUES ${rows} ON DUPLICATE KEY UPDATE revision = revision`,
+      `SELECT GREATEST(${MICROS}, COALESCE(MAX(value), 0) + 1, (SELECT MAX(revision) + 1 FROM ${keyed} WHERE ${among(batch)}))
         INTO @revision FROM ${counters} WHERE ${ours} AND name <> 'changes'`,
-      `SELECT FIELD(name, ${names}), @revision FROM ${keyed} WHERE ${ours} AND (${matching(batch)})`,
+      `SELECT FIELD(name, ${names(batch)}), @revision FROM ${keyed} WHERE ${among(batch)} AND ${unchanged(batch)}`,
       kept.length > 0 &&
         `UPDATE ${keyed} SET revision = @revision,
-          value = ELT(FIELD(name, ${kept.map((each) => each.name)}), ${kept.map(({ value = '' }) => literal(value))})
-        WHERE ${ours} AND (${matching(kept)})`,
-      removals.length > 0 && `DELETE ${records} FROM ${keyed} WHERE ${ours} AND (${removals.join(' OR ')})`,
+          value = ELT(FIELD(name, ${names(kept)}), ${kept.map(({ value = '' }) => literal(value))})
+        WHERE ${among(kept)} AND ${unchanged(kept)}`,
+      existing.length > 0 &&
+        `DELETE ${records} FROM ${keyed}
+        WHERE ${among(existing)} AND (revision = 0 OR ${deleted.length > 0 ? unchanged(deleted) : 'FALSE'})`,
       deleted.length > 0 && raise(someFloor(), '@revision', 'value'),
       'COMMIT',
     ]

@@ -29,7 +29,7 @@ const PARAMETERS = [
 // The application may have set global parsers of its own.
 const AS_TEXT = { getTypeParser: () => String };
 
-/** A string constant, whatever standard_conforming_strings is. The driver's own is too slow for a batch. */
+/** A string constant, whatever standard_conforming_strings is. */
 export function literal(text: string): string {
   return `E'${text.replaceAll('\\', '\\\\').replaceAll("'", "''")}'`;
 }

@@ -15,7 +15,8 @@ const expiry = (ms: string | number) => `clock_timestamp() + ${ms} * interval '1
 
 // A text column cannot hold NUL.
 const encode = (name: string) => name.replace(/[%\0]/g, encodeURIComponent);
-const json = (value: unknown) => literal(JSON.stringify(value));
+// Dollar quotes need no escaping once no dollar is left, and a batch is full of backslashes.
+const json = (value: unknown) => `$$${JSON.stringify(value).replaceAll('$', '\\u0024')}$$`;
 
 export function postgresDialect(
   schema: string,
