@@ -191,7 +191,8 @@ export class Api {
     const request = server.protocol === 'https:' ? secureRequest : plainRequest;
     for (let waits = !urgent; ; waits = true) {
       const pauseMs = this.#pausedUntilMs - performance.now();
-      if (waits && pauseMs > 0) await sleep(pauseMs, undefined, { signal });
+      // Spread out, or the calls that waited would arrive together and be refused again.
+      if (waits && pauseMs > 0) await sleep(pauseMs + Math.random() * 250, undefined, { signal });
       const options = await credentials();
       signal.throwIfAborted();
       const payload = body && Buffer.from(JSON.stringify(body));
