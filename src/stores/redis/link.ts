@@ -1,0 +1,147 @@
+// A connection to the primary that is made again when it fails, with a deadline on every call.
+import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { configError, messageOf, SoloistError } from '../../base/errors.js';
+import { forbidden, unreachable, withDeadline } from '../driver.js';
+import type { Address, Connection, Dialer } from './connection.js';
+
+// Replies by which the server says that it did nothing: after these, and no others, a command is sent again.
+// A script meets READONLY at its first write. ASK lasts only while a slot's few keys are being moved.
+const ELSEWHERE = /^MOVED \d+ (.*):(\d+)$|(?:^|-)READONLY /;
+const NOT_YET = /^(ASK|TRYAGAIN|CLUSTERDOWN|LOADING|MASTERDOWN) /;
+const PAUSE_MS = 50;
+
+const REFUSED = /NOAUTH|WRONGPASS|NOPERM|ACL failure|user executing the script|without any password|^DENIED/;
+const MISDIRECTED = /DB index is out of range|SELECT is not allowed|unknown command/;
+
+export interface Script {
+  readonly text: string;
+  readonly sha: string;
+}
+
+export function script(text: string): Script {
+  return { text, sha: createHash('sha1').update(text).digest('hex') };
+}
+
+/** `args` is the number of keys, the keys, then the other arguments. */
+export function evaluate<T>(connection: Connection, { text, sha }: Script, args: string[]): Promise<T> {
+  return connection.send('evalsha', [sha, ...args]).catch((error) => {
+    if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
+    return connection.send('eval', [text, ...args]);
+  }) as Promise<T>;
+}
+
+export function explain(description: string, error: unknown): SoloistError {
+  if (error instanceof SoloistError) return error;
+  // Redis quotes the arguments of a command that it does not know, and those of AUTH are secret.
+  const message = messageOf(error).replace(/,? with args beginning with.*/s, '');
+  const cause = Object.assign(new Error(message), { code: (error as { code?: unknown }).code });
+  if (REFUSED.test(message)) return forbidden(description, cause, 'Check the user, the password and the ACL.');
+  if (!MISDIRECTED.test(message)) return unreachable(description, cause);
+  const remedy = 'Check the port and the database number, and add ?sentinel=NAME for a Sentinel.';
+  return configError(`The server at ${description} cannot be used: ${message}.`, remedy);
+}
+
+interface Line {
+  connection?: Connection;
+  /** Set while connecting. */
+  opening?: Promise<void> | undefined;
+  calls: number;
+}
+
+export class Link {
+  readonly #dialer: Dialer;
+  readonly #timeoutMs: number;
+  readonly #onEnd: (() => void) | undefined;
+  /** The current line, and those that were redirected and still await replies. */
+  readonly #lines = new Set<Line>();
+  #current: Line | undefined;
+  #moved: Address | undefined;
+  #closed = false;
+
+  constructor(dialer: Dialer, timeoutMs: number, onEnd?: () => void) {
+    this.#dialer = dialer;
+    this.#timeoutMs = timeoutMs;
+    this.#onEnd = onEnd;
+  }
+
+  /** `work` is run again only if it never got a connection, or was told that its command did nothing. */
+  run<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    const call: { line?: Line } = {};
+    const abandon = () => call.line && this.#end(call.line);
+    return withDeadline(this.#attempt(work, call), this.#timeoutMs, abandon).catch((error) => {
+      throw explain(this.#dialer.description, error);
+    });
+  }
+
+  /** Closes the connection. The next call makes another. */
+  reset(): void {
+    for (const line of this.#lines) this.#end(line);
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.reset();
+  }
+
+  async #attempt<T>(work: (connection: Connection) => Promise<T>, call: { line?: Line }): Promise<T> {
+    const lastTryAt = performance.now() + this.#timeoutMs - 2 * PAUSE_MS;
+    for (let tries = 1; ; tries++) {
+      if (this.#closed) throw new Error('it was closed');
+      const line = this.#current ?? this.#open();
+      call.line = line;
+      line.calls++;
+      let sent = false;
+      try {
+        if (line.opening) await line.opening;
+        sent = true;
+        return await work(line.connection as Connection);
+      } catch (error) {
+        if (!sent) this.#end(line);
+        const again = sent ? this.#didNothing(line, messageOf(error)) : tries < this.#dialer.hosts;
+        if (!again || error instanceof SoloistError || performance.now() > lastTryAt) throw error;
+      } finally {
+        if (--line.calls === 0 && line !== this.#current) this.#end(line);
+      }
+      if (sent && tries > 1) await sleep(PAUSE_MS);
+    }
+  }
+
+  #didNothing(line: Line, reply: string): boolean {
+    const elsewhere = ELSEWHERE.exec(reply);
+    if (!elsewhere) return NOT_YET.test(reply);
+    if (line === this.#current) {
+      this.#current = undefined;
+      const [, host, port] = elsewhere;
+      this.#moved = port ? { host: host ?? '', port: Number(port) } : undefined;
+    }
+    return true;
+  }
+
+  #open(): Line {
+    const line: Line = { calls: 0 };
+    // Used once: if that node fails too, the search starts again from the hosts that the user named.
+    const moved = this.#moved;
+    this.#moved = undefined;
+    this.#current = line;
+    this.#lines.add(line);
+    line.opening = (async () => {
+      const connection = await this.#dialer.dial(this.#timeoutMs, moved);
+      if (!this.#lines.has(line)) throw new Error('it was closed');
+      line.connection = connection;
+      await connection.connect(() => this.#end(line));
+      if (!this.#lines.has(line)) connection.close();
+      await this.#dialer.greet?.(connection);
+      if (this.#dialer.database !== 0) await connection.send('SELECT', [String(this.#dialer.database)]);
+      line.opening = undefined;
+    })();
+    return line;
+  }
+
+  #end(line: Line): void {
+    if (!this.#lines.delete(line)) return;
+    if (line === this.#current) this.#current = undefined;
+    line.connection?.close();
+    this.#onEnd?.();
+  }
+}
