@@ -1,0 +1,54 @@
+import { Cluster } from 'ioredis';
+import { createCluster } from 'redis';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { redisStore } from '../../src/stores/redis/index.js';
+import { startRedisCluster } from '../servers/redis.js';
+import { conformance } from '../support/conformance.js';
+import { attempt, create, openStore, read, replace } from '../support/open-store.js';
+import { useServer } from '../support/server.js';
+
+const server = useServer(startRedisCluster);
+conformance(server);
+
+describe('Redis Cluster', () => {
+  const sources = {
+    'a URL with one node': async () => `redis://127.0.0.1:${server.port}`,
+    'an ioredis Cluster': async () => {
+      const client = new Cluster([{ host: '127.0.0.1', port: server.port }], { lazyConnect: true });
+      onTestFinished(() => client.disconnect());
+      return redisStore(client);
+    },
+    'a redis cluster client': async () => {
+      const client = await createCluster({ rootNodes: [{ url: `redis://127.0.0.1:${server.port}` }] }).connect();
+      onTestFinished(() => client.destroy());
+      return redisStore(client);
+    },
+  };
+
+  test.each(Object.keys(sources))('%s follows a slot that moves, with braces in every name', async (kind) => {
+    const cluster = `{}${kind}}`;
+    const store = await openStore(await sources[kind](), { cluster });
+    const heard = [];
+    await store.watch(({ keys }) => heard.push(keys));
+    await store.openSession({ id: 's', node: '{n}' }, 60_000);
+    const [first] = await store.write([create('locks/{a}'), create('jobs/{b}'), create('roles/{}')]);
+    let during;
+    await server.moveSlot(`{${encodeURIComponent(cluster)}}`, async (from) => {
+      await from.command('CONFIG', 'RESETSTAT');
+      during = Promise.all([attempt(store, replace('locks/{a}', first)), store.renewSession('s')]);
+      await expect.poll(() => from.command('INFO', 'errorstats')).toContain('errorstat_ASK');
+    });
+    expect(await during).toMatchObject([{ status: 'applied' }, true]);
+    expect((await read(store, 'locks/{a}')).value).toBe('w');
+    await store.announce(['locks/{a}']);
+    await expect.poll(() => heard).toContainEqual(['locks/{a}']);
+  });
+
+  test('a node of the URL that is down is passed over', async () => {
+    const owner = await server.ownerOf('{down}');
+    const down = server.nodes.find((node) => node !== owner);
+    await down.kill();
+    const store = await openStore(`redis://127.0.0.1:${down.port},127.0.0.1:${owner.port}`, { cluster: 'down' });
+    expect(await store.openSession({ id: 's', node: 'a' }, 1000)).toBe(1000);
+  });
+});

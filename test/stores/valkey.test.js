@@ -1,0 +1,6 @@
+import { startValkey } from '../servers/redis.js';
+import { conformance } from '../support/conformance.js';
+import { useServer } from '../support/server.js';
+
+const server = useServer(startValkey);
+conformance(server);
