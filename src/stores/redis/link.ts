@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { configError, messageOf, SoloistError } from '../../base/errors.js';
-import { forbidden, unreachable, withDeadline } from '../driver.js';
+import { forbidden, unreachable } from '../driver.js';
 import type { Address, Connection, Dialer } from './connection.js';
 
 // Replies by which the server says that it did nothing: after these, and no others, a command is sent again.
@@ -49,12 +49,21 @@ interface Line {
   calls: number;
 }
 
+interface Call {
+  readonly deadline: number;
+  readonly reject: (error: SoloistError) => void;
+  line?: Line;
+}
+
 export class Link {
   readonly #dialer: Dialer;
   readonly #timeoutMs: number;
   readonly #onEnd: (() => void) | undefined;
   /** The current line, and those that were redirected and still await replies. */
   readonly #lines = new Set<Line>();
+  /** Oldest first. They share one timer, which is cheaper than one each when calls come one at a time. */
+  readonly #calls = new Set<Call>();
+  #timer: NodeJS.Timeout | undefined;
   #current: Line | undefined;
   #moved: Address | undefined;
   #closed = false;
@@ -67,10 +76,14 @@ export class Link {
 
   /** `work` is run again only if it never got a connection, or was told that its command did nothing. */
   run<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
-    const call: { line?: Line } = {};
-    const abandon = () => call.line && this.#end(call.line);
-    return withDeadline(this.#attempt(work, call), this.#timeoutMs, abandon).catch((error) => {
-      throw explain(this.#dialer.description, error);
+    return new Promise((resolve, reject) => {
+      const call: Call = { deadline: performance.now() + this.#timeoutMs, reject };
+      this.#calls.add(call);
+      if (!this.#timer && !this.#closed) this.#expireIn(this.#timeoutMs);
+      this.#attempt(work, call).then(
+        (result) => this.#calls.delete(call) && resolve(result),
+        (error) => this.#fail(call, error),
+      );
     });
   }
 
@@ -82,12 +95,32 @@ export class Link {
   close(): void {
     this.#closed = true;
     this.reset();
+    clearTimeout(this.#timer);
+    for (const call of this.#calls) this.#fail(call, 'it was closed');
   }
 
-  async #attempt<T>(work: (connection: Connection) => Promise<T>, call: { line?: Line }): Promise<T> {
-    const lastTryAt = performance.now() + this.#timeoutMs - 2 * PAUSE_MS;
+  #fail(call: Call, error: unknown): void {
+    if (this.#calls.delete(call)) call.reject(explain(this.#dialer.description, error));
+  }
+
+  #expireIn(delayMs: number): void {
+    // After a blocked event loop, timers run before sockets are read: give replies that are waiting their turn.
+    this.#timer = setTimeout(() => setImmediate(this.#expire, performance.now()), delayMs);
+  }
+
+  readonly #expire = (now: number) => {
+    for (const call of this.#calls) {
+      if (call.deadline > now) return this.#expireIn(call.deadline - now);
+      this.#fail(call, `no answer within ${this.#timeoutMs} ms`);
+      if (call.line) this.#end(call.line);
+    }
+    this.#timer = undefined;
+  };
+
+  async #attempt<T>(work: (connection: Connection) => Promise<T>, call: Call): Promise<T> {
+    const lastTryAt = call.deadline - 2 * PAUSE_MS;
     for (let tries = 1; ; tries++) {
-      if (this.#closed) throw new Error('it was closed');
+      if (this.#closed || !this.#calls.has(call)) throw new Error('it was closed');
       const line = this.#current ?? this.#open();
       call.line = line;
       line.calls++;
