@@ -55,6 +55,7 @@ async function startNode(settings, { program = findRedis(), flags = [] } = {}) {
 }
 
 const each = async (nodes, method) => void (await Promise.all(nodes.map((node) => node[method]())));
+const replicating = async (node) => (await node.command('INFO', 'replication')).includes('master_link_status:up');
 const hostsOf = (nodes) => nodes.map(({ port }) => `${HOST}:${port}`).join();
 const find = async (nodes, test) =>
   Promise.any(nodes.map(async (node) => ((await test(node)) ? node : Promise.reject())));
@@ -104,7 +105,6 @@ export async function startRedisSentinel() {
   const settings = ['save ""', ...DURABLE, 'repl-diskless-sync-delay 0'];
   const first = await startNode(settings);
   const nodes = [first, await startNode([...settings, `replicaof ${HOST} ${first.port}`])];
-  const replicating = async (node) => (await node.command('INFO', 'replication')).includes('master_link_status:up');
   await until(() => replicating(nodes[1]), 'the replica to catch up');
   // Long enough that a stall of the host causes no failover: they happen when they are asked for.
   const watch = [`sentinel monitor ${name} ${HOST} ${first.port} 2`, `sentinel down-after-milliseconds ${name} 60000`];
@@ -154,12 +154,11 @@ export async function startRedisSentinel() {
 /** Three primaries. `ownerOf(key)` is the node that serves a key; `moveSlot(key, midway)` moves it to another. */
 export async function startRedisCluster() {
   const common = ['save ""', ...DURABLE, 'cluster-enabled yes', 'cluster-require-full-coverage no'];
-  const nodes = await Promise.all(
-    [0, 1, 2].map(async () => {
-      const bus = await freePort();
-      return { ...(await startNode([...common, `cluster-port ${bus}`])), bus };
-    }),
-  );
+  const startMember = async () => {
+    const bus = await freePort();
+    return { ...(await startNode([...common, `cluster-port ${bus}`, 'repl-diskless-sync-delay 0'])), bus };
+  };
+  const nodes = await Promise.all([0, 1, 2].map(startMember));
   for (const [index, node] of nodes.entries()) {
     await node.command('CLUSTER', 'SET-CONFIG-EPOCH', index + 1);
     await node.command('CLUSTER', 'ADDSLOTSRANGE', index * 5462, Math.min(index * 5462 + 5461, 16_383));
@@ -191,6 +190,18 @@ export async function startRedisCluster() {
       await from.command('MIGRATE', HOST, to.port, '', 0, 10_000, 'KEYS', ...keys);
       await midway?.(from);
       for (const node of [to, ...nodes]) await node.command('CLUSTER', 'SETSLOT', slot, 'NODE', toId);
+    },
+    /** Gives the node that serves `key` a replica, kills it, and promotes the replica. */
+    async replaceOwner(key) {
+      const old = await ownerOf(key);
+      const heir = await startMember();
+      nodes.push(heir);
+      for (const node of nodes.slice(0, -1)) await heir.command('CLUSTER', 'MEET', HOST, node.port, node.bus);
+      await formed();
+      await until(async () => heir.command('CLUSTER', 'REPLICATE', await old.command('CLUSTER', 'MYID')));
+      await until(() => replicating(heir), 'the replica to catch up');
+      await old.kill();
+      await heir.command('CLUSTER', 'FAILOVER', 'TAKEOVER');
     },
     wipe: () => Promise.all(nodes.map((node) => node.command('FLUSHALL'))),
     kill: () => each(nodes, 'kill'),

@@ -44,11 +44,16 @@ describe('Redis Cluster', () => {
     await expect.poll(() => heard).toContainEqual(['locks/{a}']);
   });
 
-  test('a node of the URL that is down is passed over', async () => {
-    const owner = await server.ownerOf('{down}');
-    const down = server.nodes.find((node) => node !== owner);
-    await down.kill();
-    const store = await openStore(`redis://127.0.0.1:${down.port},127.0.0.1:${owner.port}`, { cluster: 'down' });
-    expect(await store.openSession({ id: 's', node: 'a' }, 1000)).toBe(1000);
+  test('nodes pass over a primary that died, and find the replica that took its place', async () => {
+    const dying = await server.ownerOf('{heir}');
+    const other = server.nodes.find((node) => node !== dying);
+    const url = `redis://127.0.0.1:${dying.port},127.0.0.1:${other.port}`;
+    const store = await openStore(url, { cluster: 'heir' });
+    await store.openSession({ id: 's', node: 'a' }, 60_000);
+    const first = await attempt(store, create('locks/a'));
+    await server.replaceOwner('{heir}');
+    await expect.poll(() => store.renewSession('s')).toBe(true);
+    const newcomer = await openStore(url, { cluster: 'heir' });
+    expect((await attempt(newcomer, replace('locks/a', first))).status).toBe('applied');
   });
 });

@@ -68,6 +68,14 @@ describe('Redis behind Sentinels', () => {
     expect((await attempt(store, create('locks/a'))).status).toBe('applied');
   });
 
+  test('the Sentinels get their own credentials', async () => {
+    for (const sentinel of server.sentinels)
+      await sentinel.command('ACL', 'SETUSER', 'app', 'on', '>right', '&*', '+@all');
+    const open = (password) => openStore(`${server.url}&sentinelUsername=app&sentinelPassword=${password}`);
+    expect((await attempt(await open('right'), create('locks/a'))).status).toBe('applied');
+    await expect(open('wrong')).rejects.toMatchObject({ code: 'SOLOIST_FORBIDDEN' });
+  });
+
   test('a Sentinel that is taken for a server, or does not know the name, is refused', async () => {
     for (const url of [`redis://127.0.0.1:${server.port}`, server.url.replace(/\?.*/, '')]) {
       await expect(openStore(url)).rejects.toMatchObject({

@@ -14,6 +14,7 @@ export class Subscriber {
   readonly #listeners = new Map<string, Set<Listener>>();
   #connection: Connection | undefined;
   #timer: NodeJS.Timeout | undefined;
+  #closed = false;
 
   constructor(dialer: Dialer, timeoutMs: number) {
     this.#link = new Link(dialer, timeoutMs, () => this.#checkIn(RETRY_MS));
@@ -33,7 +34,7 @@ export class Subscriber {
   }
 
   close(): void {
-    this.#listeners.clear();
+    this.#closed = true;
     this.#link.close();
     clearTimeout(this.#timer);
   }
@@ -65,7 +66,7 @@ export class Subscriber {
 
   #checkIn(delayMs: number): void {
     clearTimeout(this.#timer);
-    if (this.#listeners.size === 0) return;
+    if (this.#closed || this.#listeners.size === 0) return;
     this.#timer = setTimeout(() => void this.#send((connection) => connection.send('ping', [])), delayMs);
   }
 }
