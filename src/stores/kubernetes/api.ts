@@ -4,7 +4,7 @@ import { Agent, request as secureRequest } from 'node:https';
 import { createInterface } from 'node:readline';
 import { json, text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { configError, quote } from '../../base/errors.js';
+import { configError, quote, SoloistError } from '../../base/errors.js';
 import { forbidden, unreachable, withDeadline } from '../driver.js';
 import { RESOURCES, type VERBS } from './resources.js';
 import type { Target } from './target.js';
@@ -178,7 +178,7 @@ export class Api {
       });
     } catch (error) {
       controller.abort();
-      const throttled = this.#pausedUntilMs > performance.now();
+      const throttled = this.#pausedUntilMs > performance.now() && !(error instanceof SoloistError);
       throw unreachable(this.description, throttled ? 'it is throttling this client (429)' : error);
     } finally {
       this.#running.delete(controller);
