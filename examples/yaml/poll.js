@@ -1,0 +1,3 @@
+export default async function poll(run) {
+  console.log(`polled for ${run.id}`);
+}

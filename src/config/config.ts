@@ -1,0 +1,53 @@
+// What a file describes, whatever its format.
+import type { z } from 'zod';
+import type { Job, Role, SoloistFile } from './schema.js';
+
+export type ConnectOptions = Omit<z.output<typeof SoloistFile>, '$schema' | 'jobs' | 'roles'>;
+export type JobOptions = Omit<z.output<typeof Job>, 'command' | 'module'>;
+export type LeadOptions = Omit<z.output<typeof Role>, 'command' | 'module'>;
+
+export const FORMATS = ['soloist', 'crontab', 'trpc', 'spring'] as const;
+export type Format = (typeof FORMATS)[number];
+
+/** A shell command. `env` is added to the node's own, and `input` is its standard input. */
+export interface CommandWork {
+  command: string;
+  shell?: string;
+  cwd: string;
+  env?: Readonly<Record<string, string>>;
+  input?: string;
+}
+
+/** A function, and the path of the module that exports it. */
+export interface HandlerWork {
+  handler: (runOrTerm: object) => unknown;
+  module: string;
+}
+
+export interface ConfiguredJob {
+  name: string;
+  options: JobOptions;
+  /** Absent from a tRPC-Go timer that was loaded with no `handlers`. It can be looked at, but not started. */
+  work?: CommandWork | HandlerWork;
+}
+
+export interface ConfiguredRole {
+  name: string;
+  options: LeadOptions;
+  /** The Kubernetes namespace that it is elected in. */
+  namespace?: string;
+  /** With none, the node only campaigns. */
+  work?: CommandWork | HandlerWork;
+}
+
+export interface Config {
+  file: string;
+  format: Format;
+  connect: ConnectOptions;
+  jobs: ConfiguredJob[];
+  roles: ConfiguredRole[];
+  /** The user's own strategies, from `handlers`. */
+  strategies: Record<string, unknown>;
+  /** What the user should know of how the file was read, such as its time zone. */
+  notes: string[];
+}

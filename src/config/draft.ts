@@ -1,0 +1,52 @@
+// What the reader of each format is given, and what it gives back: not yet checked, nor bound to code.
+import { zoneOf } from '../schedule/zone.js';
+import type { CommandWork, ConfiguredJob, ConfiguredRole, ConnectOptions } from './config.js';
+import type { Env } from './placeholders.js';
+import { Place } from './source.js';
+
+/** Of jobs and roles together. A reader may stop once it is past this: the file will be refused. */
+export const MAX_ENTRIES = 10_000;
+
+export interface Context {
+  file: string;
+  env: Env;
+  userColumn: boolean;
+  timezone: string | undefined;
+}
+
+export interface Entry {
+  name: string;
+  place: Place;
+  /** Where an option of this entry was written. */
+  placeOf(option: string): Place;
+  work?: CommandWork | { module: string };
+}
+
+export type DraftJob = Entry & Omit<ConfiguredJob, 'work'>;
+export type DraftRole = Entry & Omit<ConfiguredRole, 'work'>;
+
+export interface Draft {
+  connect?: ConnectOptions;
+  /** Where the connect options are. */
+  place?: Place;
+  /** The file means to declare nothing. */
+  disabled?: boolean;
+  jobs: DraftJob[];
+  roles: DraftRole[];
+  notes: string[];
+}
+
+/** For a format whose times are local: gives the zone, and adds the note that says which it is. */
+export function localZone({ file, timezone }: Context, notes: Set<string>): () => string {
+  const zone = timezone ?? new Intl.DateTimeFormat().resolvedOptions().timeZone;
+  return () => {
+    try {
+      zoneOf(zone);
+    } catch {
+      throw new Place(file).error("its times are local, and this host's zone has no IANA name.", 'Pass --timezone.');
+    }
+    const advice = timezone ? '' : ", this host's zone. Pass --timezone if the nodes' zones may differ";
+    notes.add(`Times are read in ${zone}${advice}.`);
+    return zone;
+  };
+}

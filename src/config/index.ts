@@ -1,0 +1,2 @@
+export type { CommandWork, Config, ConfiguredJob, ConfiguredRole, Format, HandlerWork } from './config.js';
+export { type LoadOptions, loadConfig } from './load.js';

@@ -1,0 +1,141 @@
+// From a file to a description of which everything is checked that can be without a store.
+import { basename } from 'node:path';
+import { quote } from '../base/errors.js';
+import { checkFunction, checkName, checkOptions, oneOf, suggest } from '../base/input.js';
+import { zoneOf } from '../schedule/zone.js';
+import { BUILT_IN_STRATEGIES, checkConnect, checkJob, checkRole } from './checks.js';
+import { type Config, type ConfiguredJob, type ConfiguredRole, FORMATS, type Format } from './config.js';
+import { readCrontab } from './crontab.js';
+import { type Context, type Draft, type DraftJob, type DraftRole, MAX_ENTRIES } from './draft.js';
+import { type Handlers, loadHandlers, unbound, workOf } from './handlers.js';
+import { readSoloistFile } from './soloist-file.js';
+import { lineOfOddSpace, ODD_SPACE, Place, readText } from './source.js';
+import { readSpring } from './spring.js';
+import { readTrpc } from './trpc.js';
+import { onlyDocument, readYaml, type YamlDocument } from './yaml.js';
+
+export interface LoadOptions {
+  /** The path of a module that exports any of `jobs`, `roles` and `strategies`, each keyed by name. */
+  handlers?: string;
+  /** Default: by the file's name and its top-level keys. */
+  format?: Format;
+  /** A crontab has a user before each command, as /etc/crontab does. */
+  userColumn?: boolean;
+  /** The zone of each cron expression that names none. Default UTC in soloist.yaml, else the host's zone. */
+  timezone?: string;
+  /** The variables that placeholders read. Default `process.env`. */
+  env?: Readonly<Record<string, string | undefined>>;
+}
+
+const EXPECTED: Record<Format, string> = {
+  soloist: 'Add "jobs" or "roles".',
+  crontab: 'Add a line such as "0 14 * * * ./report.sh".',
+  trpc: 'Add a service with "protocol: timer".',
+  spring: 'Set "role" or "roles" under spring.cloud.kubernetes.leader.',
+};
+
+/** Reads and checks a file. It imports the modules that the file names, and connects to nothing. */
+export async function loadConfig(file: string, options: LoadOptions = {}): Promise<Config> {
+  checkOptions(options, ['handlers', 'format', 'userColumn', 'timezone', 'env'], 'loadConfig');
+  const { timezone, userColumn = false, env = process.env } = options;
+  if (options.format !== undefined) oneOf(options.format, 'format', FORMATS);
+  if (timezone !== undefined) zoneOf(timezone);
+  const text = await readText(file);
+  const { format, draft } = read(text, options.format, { file, env, userColumn, timezone });
+  const { connect = {}, notes } = draft;
+  const odd = lineOfOddSpace(text);
+  if (odd) notes.push(`Line ${odd} ${ODD_SPACE}`);
+  const entries = [...draft.jobs, ...draft.roles];
+  if (entries.length === 0 && !draft.disabled) throw new Place(file).error('has no jobs or roles.', EXPECTED[format]);
+  if (entries[MAX_ENTRIES])
+    throw entries[MAX_ENTRIES].place.error('there are more than 10,000 jobs and roles.', 'Split the file.');
+  draft.place?.check(() => checkConnect(connect));
+  checkNames(draft.jobs, 'job');
+  checkNames(draft.roles, 'role');
+
+  const handlers = options.handlers === undefined ? undefined : await loadHandlers(options.handlers);
+  const { strategies, aliases } = strategiesOf(handlers);
+  // A tRPC-Go file never holds its code, and is worth checking without it.
+  const lookOnly = format === 'trpc' && !handlers;
+  if (lookOnly) notes.push('No code is bound to these timers: running them needs --handlers.');
+  const jobs: ConfiguredJob[] = [];
+  for (const job of draft.jobs) {
+    const jobOptions = optionsOf(job, aliases, lookOnly);
+    const work = await workOf(job, 'jobs', handlers);
+    if (!work && !lookOnly) throw unbound(job, 'jobs', handlers);
+    jobs.push({ name: job.name, options: jobOptions, ...(work && { work }) });
+  }
+  const followed = new Set(jobs.map((job) => job.options.role));
+  const roles: ConfiguredRole[] = [];
+  for (const role of draft.roles) {
+    const { name, namespace } = role;
+    const work = await workOf(role, 'roles', handlers);
+    // A misspelt handler would leave a leader that does nothing.
+    if (!work && handlers && !followed.has(name)) throw unbound(role, 'roles', handlers);
+    if (!work && role.options.requeue !== undefined) throw unbound(role, 'roles', handlers);
+    role.place.check(() => checkRole(role.options), role.placeOf);
+    roles.push({ name, options: role.options, ...(namespace && { namespace }), ...(work && { work }) });
+  }
+  return { file, format, connect, jobs, roles, strategies, notes };
+}
+
+function read(text: string, given: Format | undefined, context: Context): { format: Format; draft: Draft } {
+  const { file } = context;
+  if (given ? given === 'crontab' : !/\.(ya?ml|json)$/i.test(file)) {
+    return { format: 'crontab', draft: readCrontab(text, context) };
+  }
+  const documents = readYaml(file, text);
+  const format = given ?? formatOf(file, documents);
+  if (format === 'spring') return { format, draft: readSpring(documents, context) };
+  return { format, draft: (format === 'trpc' ? readTrpc : readSoloistFile)(onlyDocument(file, documents), context) };
+}
+
+function formatOf(file: string, documents: readonly YamlDocument[]): Format {
+  const has = (key: RegExp) => documents.some(({ value }) => Object.keys(value).some((each) => key.test(each)));
+  if (has(/^spring(\.|$)/i)) return 'spring';
+  if (has(/^(jobs|roles)$/)) return 'soloist';
+  if (basename(file).startsWith('application')) return 'spring';
+  return has(/^server$/) ? 'trpc' : 'soloist';
+}
+
+function checkNames(entries: readonly (DraftJob | DraftRole)[], kind: string): void {
+  const seen = new Set<string>();
+  for (const entry of entries) {
+    const { name, place } = entry;
+    place.check(() => checkName(name, kind));
+    const key = `${'namespace' in entry ? entry.namespace : ''}/${name}`;
+    if (seen.has(key)) throw place.error(`the ${kind} ${quote(name)} is declared twice.`, 'Remove or rename one.');
+    seen.add(key);
+  }
+}
+
+/** `aliases` takes each name that a job may use to the name that the cluster knows. */
+function strategiesOf(handlers: Handlers | undefined) {
+  const aliases = new Map<string, string>(BUILT_IN_STRATEGIES.map((name) => [name, name]));
+  const own: [string, unknown][] = [];
+  for (const [name, strategy] of handlers?.strategies ?? []) {
+    const place = new Place(handlers?.module ?? '').at('strategies', name);
+    if (typeof strategy !== 'string') {
+      place.check(
+        () => checkFunction(strategy, 'this'),
+        () => place,
+      );
+      own.push([name, strategy]);
+    } else if (!BUILT_IN_STRATEGIES.includes(strategy)) {
+      throw place.error(`${quote(strategy)} is not a built-in strategy.`, suggest(strategy, BUILT_IN_STRATEGIES));
+    }
+    aliases.set(name, typeof strategy === 'string' ? strategy : name);
+  }
+  return { strategies: Object.fromEntries(own), aliases };
+}
+
+function optionsOf({ options: written, place, placeOf }: DraftJob, aliases: Map<string, string>, anyStrategy: boolean) {
+  const { strategy } = written;
+  if (strategy !== undefined && !aliases.has(strategy) && !anyStrategy) {
+    const remedy = `${suggest(strategy, [...aliases.keys()])} Your own come from the strategies of --handlers.`;
+    throw placeOf('strategy').error(`${quote(strategy)} is not a known strategy.`, remedy);
+  }
+  const options = strategy === undefined ? written : { ...written, strategy: aliases.get(strategy) ?? strategy };
+  place.check(() => checkJob(options), placeOf);
+  return options;
+}

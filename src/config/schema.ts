@@ -1,0 +1,69 @@
+// The shape of soloist.yaml, from which soloist.schema.json is generated.
+import { z } from 'zod';
+import { DIALECTS } from '../schedule/dialects.js';
+
+// A placeholder gives text, so booleans are read from text too.
+const flag = z.union([z.boolean(), z.stringbool()], 'Write true or false.');
+const duration = z.union([z.number(), z.string()], 'Write milliseconds, or text such as "30s" or "1h30m".');
+const text = z.string().min(1, 'It cannot be empty.');
+
+const placement = {
+  prefer: z.array(text).describe('Node names, best first.'),
+  sticky: flag.describe('Automatic rebalancing leaves it where it is.'),
+};
+
+const work = {
+  command: text.describe("Runs in /bin/sh, in this file's folder. Placeholders are left to the shell."),
+  module: text.describe('A module whose default export is the function to run, relative to this file.'),
+};
+
+export const Job = z
+  .strictObject({
+    ...work,
+    cron: text.describe('A cron expression, or a macro such as @daily.'),
+    dialect: z.enum(DIALECTS).describe('How to read cron. Needed only where the dialects would disagree.'),
+    timezone: text.describe('The IANA zone that cron is read in. Default UTC.'),
+    every: duration.describe('A fixed rate, on a grid from the epoch.'),
+    delay: duration.describe('A fixed pause after the last finish on any node.'),
+    at: text.describe('Once: ISO 8601 with an offset.'),
+    startAtOnce: flag.describe('Also run once when nodes start.'),
+    jitter: duration.describe('Start each tick up to this much later.'),
+    overlap: z
+      .enum(['skip', 'queue', 'replace', 'allow'])
+      .describe('For a tick that comes during a run. Default skip.'),
+    catchUp: z.enum(['latest', 'all']).describe('Which missed ticks run. Default latest.'),
+    catchUpWindow: duration.describe('How late a missed tick may run. Default 1h.'),
+    onCrash: z.enum(['abandon', 'rerun']).describe('For a run whose node died. Default abandon.'),
+    timeout: duration.describe('Aborts a run, or kills its command, after this long.'),
+    strategy: text.describe('Who runs a tick: leader (the default), race, everywhere, or one from the handlers.'),
+    holdTime: duration.describe("Passed to a strategy of the user's own."),
+    role: text.describe('A role to follow, so that several jobs share a leader.'),
+    ...placement,
+  })
+  .partial();
+
+export const Role = z
+  .strictObject({
+    ...work,
+    ...placement,
+    autoStart: flag.describe('With false, the node only observes until code starts the role.'),
+    requeue: flag.describe('With false, the node leads once and then stops.'),
+  })
+  .partial();
+
+export const SoloistFile = z
+  .strictObject({
+    $schema: z.string(),
+    store: text.describe("The store's URL. Default SOLOIST_STORE."),
+    cluster: text.describe('Nodes that share a store and this name work together. Default "default".'),
+    node: text.describe("This node's name. Default the host name."),
+    ttl: duration.describe('How long a silent node keeps what it holds. Default 10s.'),
+    shutdownTimeout: duration.describe('How long a stop waits for work to end. Default 25s.'),
+    rebalance: z
+      .union([z.literal(false), z.strictObject({ after: duration }).partial()], 'Write false, or { after: 10s }.')
+      .describe('Even out the roles once membership has been still this long. Default { after: 10s }.'),
+    jobs: z.record(z.string(), Job).nullable().describe('Scheduled jobs, by name.'),
+    roles: z.record(z.string(), Role.nullable()).nullable().describe('Duties with one leader at a time, by name.'),
+  })
+  .partial()
+  .meta({ title: 'soloist.yaml', patternProperties: { '^x-': {} } });

@@ -1,0 +1,68 @@
+// A file's text, and errors that point into it.
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { configError, hasCode, messageOf, type SoloistError } from '../base/errors.js';
+
+const MAX_FILE_BYTES = 2 * 1024 * 1024;
+
+/** Somewhere in a file. Lines are looked up only for an error. */
+export class Place {
+  constructor(
+    private readonly file: string,
+    private readonly line?: (path: readonly PropertyKey[]) => number,
+    private readonly path: readonly PropertyKey[] = [],
+  ) {}
+
+  at(...keys: PropertyKey[]): Place {
+    return new Place(this.file, this.line, [...this.path, ...keys]);
+  }
+
+  error(problem: string, remedy: string, options?: { cause: unknown }): SoloistError {
+    const key = this.path.map((part) => (typeof part === 'number' ? `[${part}]` : `.${String(part)}`)).join('');
+    const where = `${this.file}${this.line ? `:${this.line(this.path)}` : ''}:${key.replace(/^\./, ' ')}${key && ':'}`;
+    return configError(printable(`${where} ${problem}`), printable(remedy), options);
+  }
+
+  /** Runs a check from the library, and moves its complaint here. `placeOf` finds the option that it names. */
+  check<T>(action: () => T, placeOf: (option: string) => Place = (option) => this.at(...option.split('.'))): T {
+    try {
+      return action();
+    } catch (error) {
+      if (!hasCode(error, 'SOLOIST_CONFIG')) throw error;
+      const problem = error.message.slice(0, error.message.length - error.remedy.length).trim();
+      const [, option, rest = problem] = /^([\w.]+): (.*)/s.exec(problem) ?? [];
+      throw (option ? placeOf(option) : this).error(rest, error.remedy);
+    }
+  }
+}
+
+export const atLine = (file: string, line: number) => new Place(file, () => line);
+
+/** A URL pasted under the wrong key must not show its password, nor a key drive the terminal. */
+export function printable(text: string): string {
+  return text
+    .replace(/(:\/\/|password=)\S*/gi, (_, start) => `${start}…`)
+    .replace(/\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
+}
+
+/** The text has no byte order mark, and its lines end in `\n`. */
+export async function readText(file: string): Promise<string> {
+  let bytes: Buffer;
+  try {
+    bytes = await buffer(createReadStream(file, { end: MAX_FILE_BYTES }));
+  } catch (cause) {
+    throw new Place(file).error(`cannot be read (${messageOf(cause).split(',')[0]}).`, 'Check the path.');
+  }
+  if (bytes.length > MAX_FILE_BYTES) throw new Place(file).error('is larger than 2 MiB.', 'Split it.');
+  const text = new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n');
+  const bad = text.search(/[\0\uFFFD]/);
+  if (bad < 0) return text;
+  throw atLine(file, text.slice(0, bad).split('\n').length).error('this is not UTF-8 text.', 'Save the file as UTF-8.');
+}
+
+/** Text pasted from a web page, or typed with a Chinese keyboard, can hold spaces that only look like spaces. */
+export function lineOfOddSpace(text: string): number | undefined {
+  return text.split('\n').findIndex((line) => /^[^#]*[\u00A0\u3000]/.test(line)) + 1 || undefined;
+}
+
+export const ODD_SPACE = 'has a no-break or full-width space, which neither YAML nor a shell reads as a space.';

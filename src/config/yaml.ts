@@ -1,0 +1,144 @@
+// YAML, and so JSON, with a way back from each key to its line.
+import {
+  type Document,
+  isAlias,
+  isCollection,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseAllDocuments,
+  visit,
+} from 'yaml';
+import type { z } from 'zod';
+import { quote } from '../base/errors.js';
+import { suggest } from '../base/input.js';
+import { atLine, lineOfOddSpace, ODD_SPACE, Place } from './source.js';
+
+const MAX_ALIASES = 1000;
+const MAX_DOCUMENTS = 100;
+const MAX_DEPTH = 32;
+const MAX_VALUES = 500_000;
+const QUOTE_IT = 'Check the indentation, and quote a value that starts with * or @, or has ": " or braces in it.';
+
+export interface YamlDocument {
+  value: Record<string, unknown>;
+  place: Place;
+}
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** The documents that are not empty. Each is a finite tree with a mapping at its top. */
+export function readYaml(file: string, text: string): YamlDocument[] {
+  const lineCounter = new LineCounter();
+  const lineAt = (offset = 0) => lineCounter.linePos(offset).line;
+  // The library's own search for repeated keys takes quadratic time.
+  const options = { lineCounter, merge: true, uniqueKeys: false, prettyErrors: false };
+  return parseAllDocuments(text, { ...options, logLevel: 'error' }).flatMap((document, index) => {
+    const refuse = (offset: number | undefined, problem: string, remedy: string) =>
+      atLine(file, lineAt(offset)).error(problem, remedy);
+    if (index >= MAX_DOCUMENTS) throw refuse(document.range[0], 'there are too many documents.', 'Use 100 at most.');
+    const [fault] = document.errors;
+    if (fault?.code === 'TAB_AS_INDENT')
+      throw refuse(fault.pos[0], 'YAML takes no tabs as indentation.', 'Use spaces.');
+    const odd = fault && lineOfOddSpace(text);
+    if (odd && Math.abs(odd - lineAt(fault.pos[0])) <= 1) throw atLine(file, odd).error(ODD_SPACE, 'Type it again.');
+    // What follows a colon in the library's message is the file's own text, which may be a secret.
+    if (fault) throw refuse(fault.pos[0], `this is not valid YAML (${fault.message.split(': ')[0]}).`, QUOTE_IT);
+    checkNodes(document, refuse);
+    const place = new Place(file, (path) => lineAt(offsetOf(document, path)));
+    const value = toTree(document, place);
+    if (value === null) return [];
+    if (!isRecord(value)) throw place.error('this is not a mapping of keys to values.', 'Write lines of "key: value".');
+    return [{ value, place }];
+  });
+}
+
+function checkNodes(document: Document, refuse: (at: number | undefined, problem: string, remedy: string) => Error) {
+  const anchors = new Set<string>();
+  let aliases = 0;
+  visit(document, (_, node, parents) => {
+    if (!isNode(node)) return;
+    const at = node.range?.[0];
+    if (parents.filter(isCollection).length > MAX_DEPTH)
+      throw refuse(at, `this is more than ${MAX_DEPTH} levels deep.`, 'Flatten it.');
+    if (node.anchor) anchors.add(node.anchor);
+    if (isAlias(node)) {
+      if (!anchors.has(node.source)) throw refuse(at, 'a value that starts with * is read as an alias.', 'Quote it.');
+      if (++aliases > MAX_ALIASES) throw refuse(at, `there are more than ${MAX_ALIASES} aliases.`, 'Use fewer.');
+    }
+    const seen = new Set<string>();
+    for (const { key } of isMap(node) ? node.items : []) {
+      if (!isScalar(key) || key.source === '<<') continue;
+      const name = String(key.value);
+      if (name === '__proto__') throw refuse(key.range?.[0], '"__proto__" cannot be a key.', 'Rename it.');
+      if (seen.has(name)) throw refuse(key.range?.[0], `the key ${quote(name)} is repeated.`, 'Remove or rename one.');
+      seen.add(name);
+    }
+  });
+}
+
+function toTree(document: Document, place: Place): unknown {
+  let values = 0;
+  const bound = (value: unknown, depth: number) => {
+    if (++values > MAX_VALUES || depth > MAX_DEPTH) throw new RangeError();
+    if (typeof value === 'object' && value) for (const child of Object.values(value)) bound(child, depth + 1);
+  };
+  try {
+    const value: unknown = document.toJS({ maxAliasCount: 10 * MAX_ALIASES });
+    bound(value, 0);
+    return value;
+  } catch {
+    throw place.error(
+      'the aliases cannot be expanded: they loop, make too many values, or merge what is not a mapping.',
+      'Write the values out.',
+    );
+  }
+}
+
+/** Where the path's last key is, or else the nearest one above it. */
+function offsetOf(document: Document, path: readonly PropertyKey[]): number | undefined {
+  let node: unknown = document.contents;
+  let offset = document.contents?.range?.[0];
+  for (const part of path) {
+    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === part) : undefined;
+    node = isSeq(node) ? node.items[part as number] : pair?.value;
+    const marker = pair?.key ?? node;
+    if (isNode(marker)) offset = marker.range?.[0];
+  }
+  return offset;
+}
+
+export function onlyDocument(file: string, [first, second]: YamlDocument[]): YamlDocument {
+  if (second) throw second.place.error('a second YAML document starts here.', 'Join the two, and remove the "---".');
+  return first ?? { value: {}, place: new Place(file) };
+}
+
+const KINDS: Record<string, string> = {
+  string: 'text (in quotes, if it looks like a number or a boolean)',
+  object: 'a mapping of keys to values',
+  record: 'a mapping of names to settings',
+  array: 'a list',
+};
+
+/** Checks `value` against a schema. The errors name keys and never show values. */
+export function parse<T>(schema: z.ZodType<T>, value: unknown, place: Place): T {
+  const result = schema.safeParse(value, {
+    error(issue) {
+      if (issue.code === 'invalid_type') return `Write ${KINDS[issue.expected] ?? `a ${issue.expected}`}.`;
+      if (issue.code === 'invalid_value') return `Use one of ${issue.values.map(quote).join(', ')}.`;
+      if (issue.code !== 'unrecognized_keys') return undefined;
+      return suggest(issue.keys[0] as string, Object.keys((issue.inst as z.ZodObject).shape));
+    },
+  });
+  if (result.success) return result.data;
+  // A misspelt key explains a missing one.
+  const { issues } = result.error;
+  const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? (issues[0] as z.core.$ZodIssue);
+  const at = place.at(...issue.path);
+  if (issue.code === 'unrecognized_keys')
+    throw at.at(issue.keys[0] as string).error('is not a known key.', issue.message);
+  throw at.error('is missing or has a wrong value.', issue.message);
+}

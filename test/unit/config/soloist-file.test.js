@@ -1,0 +1,176 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the files' own placeholders
+import { readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { loadConfig } from '../../../src/config/index.js';
+import { load, meaning, refusal, SAVED_AS } from './files.js';
+
+const yaml = (text, options) => load('soloist.yaml', text, options);
+const job = (lines) => `jobs:\n  a:\n    command: ./a\n${lines.replace(/^/gm, '    ')}\n`;
+
+test('reads connect options, jobs and roles', async () => {
+  const text = `
+store: \${DATABASE_URL}
+cluster: \${CLUSTER:billing}
+jobs:
+  日报: { cron: "0 14 * * *", timezone: Asia/Shanghai, command: 'echo \${HOME}', timeout: 10m }
+  poll: { every: 2s, module: ./poll.mjs }
+  named: { delay: 5000, role: shared }
+roles:
+  bridge: { command: node bridge.js, prefer: [pod-a], sticky: "\${STICKY:true}" }
+  shared:
+`;
+  const config = await yaml(text, {
+    env: { DATABASE_URL: 'postgres://u:${p}@db/app' },
+    beside: { 'poll.mjs': 'export default () => 1', 'handlers.mjs': 'export const jobs = { named: () => 2 }' },
+  });
+  expect(config.connect).toEqual({ store: 'postgres://u:${p}@db/app', cluster: 'billing' });
+  expect(config.jobs[0]).toEqual({
+    name: '日报',
+    options: { cron: '0 14 * * *', timezone: 'Asia/Shanghai', timeout: '10m' },
+    work: { command: 'echo ${HOME}', cwd: dirname(config.file) },
+  });
+  expect(config.jobs.slice(1).map(({ work }) => work.handler())).toEqual([1, 2]);
+  expect(config.roles.map(({ name, options, work }) => [name, options, work?.command])).toEqual([
+    ['bridge', { prefer: ['pod-a'], sticky: true }, 'node bridge.js'],
+    ['shared', {}, undefined],
+  ]);
+});
+
+test('reads JSON, indented with tabs', async () => {
+  const text = JSON.stringify({ $schema: 'x', jobs: { a: { every: 1000, command: 'a' } } }, null, '\t');
+  expect((await load('soloist.json', text)).jobs[0].options).toEqual({ every: 1000 });
+});
+
+test('merges an anchor into hundreds of jobs', async () => {
+  const jobs = Array.from({ length: 500 }, (_, index) => `  j${index}: { <<: *all, timeout: ${index + 1} }\n`);
+  const config = await yaml(`x-all: &all { every: 1s, command: a }\njobs:\n${jobs.join('')}`);
+  expect(config.jobs[499].options).toEqual({ every: '1s', timeout: 500 });
+});
+
+test('the timezone option fills in for cron jobs that name no zone', async () => {
+  const schedules = ['cron: "@daily"', 'cron: "@daily"\ntimezone: UTC', 'cron: CRON_TZ=UTC @daily', 'every: 1s'];
+  const configs = await Promise.all(schedules.map((lines) => yaml(job(lines), { timezone: 'Asia/Tokyo' })));
+  expect(configs.map(({ jobs }) => jobs[0].options.timezone)).toEqual(['Asia/Tokyo', 'UTC', undefined, undefined]);
+});
+
+test.each([
+  ['${A}-${B:b}', 'a-b'],
+  ['${B:${A}}', 'a'],
+  ['${A:${UNSET}}', 'a'],
+  ['${B:x:y}', 'x:y'],
+  ['c${EMPTY:d}$A', 'c$A'],
+])('expands %s', async (text, cluster) => {
+  const config = await yaml(`cluster: ${text}\n${job('every: 1s')}`, { env: { A: 'a', EMPTY: '' } });
+  expect(config.connect).toEqual({ cluster });
+});
+
+test.each([
+  [job('cron: "@daily"\ntimezon: UTC'), 'soloist.yaml:5: jobs.a.timezon: is not a known key. Did you mean "timezone"?'],
+  [job('cron: "61 * * * *"'), /:4: jobs\.a\.cron: .*Use 0 to 59/],
+  [job('cron: "0 0 30 2 *"'), /:\d: jobs\.a.*never/],
+  [job('cron: "@daily"\ntimezone: Asia/Peking'), /:5: jobs\.a\.timezone: .*IANA/],
+  [job('every: soon'), /:4: jobs\.a\.every: .*not a duration/],
+  [job('every: 1s\noverlap: yes'), /:5: jobs\.a\.overlap: .*"skip"/],
+  [job('every: 1s\nstrategy: rase'), /:5: jobs\.a\.strategy: .*Did you mean "race"/],
+  [job('every: 1s\nmodule: a.js'), /:5: jobs\.a\.module: .*with command/],
+  [job('timeout: 1s'), /:2: jobs\.a: .*exactly one/],
+  [job('cron: */5 * * * *'), /:4: .*[Qq]uote/],
+  [job('cron: @daily'), /:4: .*quote/],
+  [job('every: 1s\nevery: 2s'), /:5: the key "every" is repeated/],
+  [job('every:\u00A01s\ntimeout: 1s'), /:4: has a no-break/],
+  ['jobs:\n\ta: 1', /:2: .*tabs/],
+  ['jobs:\n  a:\n    every: 1s', /:2: jobs\.a: has nothing to run/],
+  ['jobs:\n  a:\n    every: 1s\n    command: true', /:4: jobs\.a\.command: .*in quotes/],
+  ['jobs:\n  a:\n    every: 1s\n    module: gone.js', /:4: jobs\.a\.module: there is no file/],
+  ['jobs:\n  - a', /:1: jobs: .*mapping/],
+  ['jobs:\n  __proto__: {}', /:2: .*__proto__/],
+  ['job:\n  a: 1', /:1: job: .*Did you mean "jobs"/],
+  [`roles:\n  ${'r'.repeat(201)}:`, /:2: .*200 bytes/],
+  ['roles:\n  a: { prefer: pod-a }', /:2: roles\.a\.prefer: .*list/],
+  ['roles: { a: }\nrebalance:\n  after: soon', /:3: rebalance\.after: .*not a duration/],
+  ['roles: { a: }\nttl: never', /:2: ttl: .*not a duration/],
+  ['roles: { a: }\nstore: postgers://db', /:2: store: .*Did you mean "postgres"/],
+  ['roles: { a: }\nstore: ${URL}', /:2: store: URL is not set/],
+  ['roles: { a: }\nnode: ${A', /:2: node: .*closing brace/],
+  ['roles: { a: }\nnode: ${A:-b}', /:2: node: .*\$\{NAME:default\}/],
+  ['roles: { a: }\n---\nroles: { b: }', /:3: a second YAML document/],
+  ['# nothing', /no jobs or roles/],
+  ['- a', /:1: .*not a mapping/],
+  [Buffer.from('jobs:\n# \xb1\xa8\xb1\xed\n', 'latin1'), /:2: .*UTF-8/],
+  [Buffer.from('\uFEFFjobs:', 'utf16le'), /:1: .*UTF-8/],
+])('refuses %j', async (text, message) => expect(await refusal(yaml(text))).toMatch(message));
+
+test.each([
+  'store: "postgres://u:hunter2@db',
+  'store: postgres://u:hunter2@db: x',
+  'store: [postgres://u:hunter2@db]',
+  'store: u:hunter2@db',
+  'store: *hunter2',
+  'store: |hunter2',
+  'store: ${URL:postgres://u:hunter2@db',
+  'stor: postgres://u:hunter2@db',
+  'ttl: postgres://u:hunter2@db',
+  'postgres://u:hunter2@db: x',
+  'jobs: { a: { every: 1s, command: [mysql, -phunter2] } }',
+])('keeps the secret in %s', async (line) => {
+  expect(await refusal(yaml(`roles: { a: }\n${line}`))).not.toContain('hunter2');
+});
+
+test('points out a space that is none', async () => {
+  const { notes } = await yaml('# 全角\u3000空格\nroles:\n  a: { command: node\u3000a.js }');
+  expect(notes).toEqual([expect.stringMatching(/^Line 3 .*full-width space/)]);
+});
+
+test('a key cannot drive the terminal', async () => {
+  expect(await refusal(yaml('"\\e[2J": 1'))).toContain('\\x1b[2J');
+});
+
+test.each([
+  ['export const jobs = { reprot() {} }', /:2: jobs\.report: handlers\.mjs has no "report".*Did you mean "reprot"/],
+  ['export const jobs = { report: 1 }', /:2: jobs\.report: .*not a function/],
+  ['export const jobs = { report() {} }', /:4: roles\.bridge: handlers\.mjs has no "bridge"/],
+  ['export const job = {}', /^handlers\.mjs: exports none/],
+  ['export const strategies = { a: "rase" }', /^handlers\.mjs: strategies\.a: .*Did you mean "race"/],
+  ['export const strategies = { a: 1 }', /^handlers\.mjs: strategies\.a: /],
+  ['throw new Error("boom")', /^handlers\.mjs: .*boom/],
+])('refuses the handlers %s', async (source, message) => {
+  const text = 'jobs:\n  report: { every: 1s }\nroles:\n  bridge:';
+  expect(await refusal(yaml(text, { beside: { 'handlers.mjs': source } }))).toMatch(message);
+});
+
+describe('limits', () => {
+  const lines = (count, line) => Array.from({ length: count }, (_, index) => line(index)).join('\n');
+  const tenTimes = (index) => `x-${index + 1}: &a${index + 1} [${Array(10).fill(`*a${index}`)}]`;
+
+  test.each([
+    ['size', '#'.repeat(2 * 1024 * 1024 + 1), /2 MiB/],
+    ['jobs and roles', `roles:\n${lines(10_001, (index) => `  r${index}:`)}`, /:10002: .*10,000/],
+    ['aliases', `x-a: &a 1\nx-b:\n${lines(1001, () => '  - *a')}`, /:1003: .*1000 aliases/],
+    ['aliases that multiply', `x-0: &a0 1\n${lines(12, tenTimes)}`, /aliases cannot be expanded/],
+    ['aliases that loop', 'jobs: &a { a: *a }', /aliases cannot be expanded/],
+    ['documents', lines(101, () => '---'), /:101: .*100 at most/],
+    ['nesting', `x-a: ${'['.repeat(40)}${']'.repeat(40)}`, /32 levels/],
+  ])('%s', async (_, text, message) => expect(await refusal(yaml(text))).toMatch(message));
+
+  test('a file that is not there', async () => {
+    expect(await refusal(loadConfig('no-such-file.yaml'))).toMatch(/^no-such-file\.yaml: cannot be read \(ENOENT/);
+  });
+});
+
+describe.each(['yaml/soloist.yaml', 'crontab/crontab', 'trpc/trpc_go.yaml', 'spring/application.yaml'])(
+  '%s',
+  (path) => {
+    const text = readFileSync(new URL(`../../../examples/${path}`, import.meta.url), 'utf8');
+    const read = async (saved) =>
+      meaning(
+        await load(path.split('/')[1], saved.replace('poll.js', 'p.mjs'), {
+          beside: { 'p.mjs': 'export default () => {}' },
+        }),
+      );
+
+    test.each(Object.entries(SAVED_AS))('means the same with %s', async (_, save) => {
+      expect(await read(save(text))).toBe(await read(text));
+    });
+  },
+);
