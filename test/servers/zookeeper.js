@@ -1,0 +1,97 @@
+import { existsSync } from 'node:fs';
+import { connect } from 'node:net';
+import { delimiter, join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { findProgram, freePort, launch, removeFolder, tempFolder, Unavailable, until } from './process.js';
+
+/** A JVM that starts quickly and stays small. */
+export const SMALL_JVM = ['-Xmx256m', '-Xss512k', '-XX:+UseSerialGC', '-XX:TieredStopAtLevel=1', '-XX:-UsePerfData'];
+
+export const findJava = (program = 'java') => findProgram(program, { debian: 'default-jdk-headless' });
+
+function classPath(names, debian) {
+  const jars = names.map((name) => `/usr/share/java/${name}.jar`);
+  const missing = jars.find((jar) => !existsSync(jar));
+  if (missing) throw new Unavailable(`${missing} was not found. To get it: apt-get install ${debian}.`);
+  return jars.join(delimiter);
+}
+
+/** What a Java program that uses Curator's recipes needs. */
+export function curatorClassPath() {
+  const curator = ['curator-client', 'curator-framework', 'curator-recipes'];
+  // The silent logger comes before ZooKeeper, whose manifest brings another.
+  const needs = ['slf4j-api', 'slf4j-nop', 'zookeeper', 'zookeeper-jute', 'guava'];
+  return classPath([...curator, ...needs], 'libcurator-recipes-java');
+}
+
+async function startMember({ settings, id = 1, jvm = SMALL_JVM }) {
+  const command = [...jvm, '-cp', classPath(['slf4j-nop', 'zookeeper'], 'zookeeper')];
+  const java = findJava();
+  const port = await freePort();
+  const all = {
+    dataDir: './',
+    clientPort: port,
+    clientPortAddress: '127.0.0.1',
+    'admin.enableServer': false,
+    '4lw.commands.whitelist': 'srvr',
+    tickTime: 100,
+    maxSessionTimeout: 60_000,
+    maxClientCnxns: 0,
+    preAllocSize: 4096,
+    ...settings,
+  };
+  const config = Object.entries(all).map(([key, value]) => `${key}=${value}\n`);
+  const folder = tempFolder({ 'zoo.cfg': config.join(''), myid: String(id) });
+  command.push('-Dzookeeper.jmx.log4j.disable=true', 'org.apache.zookeeper.server.quorum.QuorumPeerMain');
+  let running;
+  const member = {
+    port,
+    /** `standalone`, `leader` or `follower`; undefined while it does not serve. */
+    async mode() {
+      const socket = connect({ port, host: '127.0.0.1', signal: AbortSignal.timeout(2000) });
+      socket.write('srvr');
+      return /^Mode: (\w+)/m.exec(await text(socket).catch(() => ''))?.[1];
+    },
+    signal: (name) => running.child.kill(name),
+    kill: () => running?.stop(),
+    async restart() {
+      await member.kill();
+      running = launch(java, [...command, join(folder, 'zoo.cfg')], { cwd: folder });
+      await until(member.mode, 'ZooKeeper to serve', 60_000).catch((cause) => {
+        throw new Error(`ZooKeeper did not start: ${running.output()}`, { cause });
+      });
+    },
+    async stop() {
+      await member.kill();
+      removeFolder(folder);
+    },
+  };
+  return member;
+}
+
+const urlOf = (...ports) => `zookeeper://${ports.map((port) => `127.0.0.1:${port}`).join()}`;
+
+/** One server. `settings` go in zoo.cfg, and `jvm` replaces the JVM's flags. */
+export async function startZooKeeper({ settings, jvm } = {}) {
+  const member = await startMember({ settings, jvm });
+  await member.restart();
+  return { ...member, url: urlOf(member.port), urlVia: urlOf };
+}
+
+/** Three servers, each of them in `members`. */
+export async function startZooKeeperEnsemble() {
+  const settings = { initLimit: 200, syncLimit: 50 };
+  for (const id of [1, 2, 3]) settings[`server.${id}`] = `127.0.0.1:${await freePort()}:${await freePort()}`;
+  const members = await Promise.all([1, 2, 3].map((id) => startMember({ settings, id })));
+  const each = (action) => () => Promise.all(members.map((member) => member[action]()));
+  await each('restart')();
+  const ports = members.map(({ port }) => port);
+  return {
+    members,
+    port: ports[0],
+    url: urlOf(...ports),
+    kill: each('kill'),
+    restart: each('restart'),
+    stop: each('stop'),
+  };
+}
