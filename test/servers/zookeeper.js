@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -28,8 +28,9 @@ async function startMember({ settings, id = 1, jvm = SMALL_JVM }) {
   const command = [...jvm, '-cp', classPath(['slf4j-nop', 'zookeeper'], 'zookeeper')];
   const java = findJava();
   const port = await freePort();
+  const folder = tempFolder({ myid: String(id) });
   const all = {
-    dataDir: './',
+    dataDir: folder,
     clientPort: port,
     clientPortAddress: '127.0.0.1',
     'admin.enableServer': false,
@@ -41,7 +42,7 @@ async function startMember({ settings, id = 1, jvm = SMALL_JVM }) {
     ...settings,
   };
   const config = Object.entries(all).map(([key, value]) => `${key}=${value}\n`);
-  const folder = tempFolder({ 'zoo.cfg': config.join(''), myid: String(id) });
+  writeFileSync(join(folder, 'zoo.cfg'), config.join(''));
   command.push('-Dzookeeper.jmx.log4j.disable=true', 'org.apache.zookeeper.server.quorum.QuorumPeerMain');
   let running;
   const member = {
