@@ -142,3 +142,17 @@ export async function startKubernetes({ manifest = builtManifest } = {}) {
     throw error;
   }
 }
+
+/** A real kube-scheduler, which is client-go's election on the given Lease. It exits when it loses the Lease. */
+export function startScheduler({ kubeconfig, namespace, name, seconds }) {
+  return launch(kubernetesProgram('kube-scheduler'), [
+    `--kubeconfig=${kubeconfig}`,
+    '--secure-port=0',
+    '--feature-gates=WatchListClient=false',
+    `--leader-elect-resource-namespace=${namespace}`,
+    `--leader-elect-resource-name=${name}`,
+    `--leader-elect-lease-duration=${seconds}s`,
+    `--leader-elect-renew-deadline=${seconds - 1}s`,
+    '--leader-elect-retry-period=250ms',
+  ]);
+}
