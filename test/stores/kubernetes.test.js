@@ -4,6 +4,7 @@ import { startKubernetes } from '../servers/kubernetes.js';
 import { conformance } from '../support/conformance.js';
 import { useServer } from '../support/server.js';
 import { access } from './kubernetes/access.js';
+import { example } from './kubernetes/example.js';
 import { faults } from './kubernetes/faults.js';
 
 const server = useServer(() => startKubernetes({ manifest: rbacManifest }));
@@ -19,3 +20,4 @@ describe.each([
 
 access(server);
 faults(server);
+example(server);
