@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -53,7 +53,6 @@ async function startMember({ settings, id = 1, jvm = SMALL_JVM }) {
       socket.write('srvr');
       return /^Mode: (\w+)/m.exec(await text(socket).catch(() => ''))?.[1];
     },
-    signal: (name) => running.child.kill(name),
     kill: () => running?.stop(),
     async restart() {
       await member.kill();
@@ -61,6 +60,11 @@ async function startMember({ settings, id = 1, jvm = SMALL_JVM }) {
       await until(member.mode, 'ZooKeeper to serve', 60_000).catch((cause) => {
         throw new Error(`ZooKeeper did not start: ${running.output()}`, { cause });
       });
+    },
+    async wipe() {
+      await member.kill();
+      rmSync(join(folder, 'version-2'), { recursive: true });
+      await member.restart();
     },
     async stop() {
       await member.kill();
