@@ -7,7 +7,8 @@ import type { Address, Connection, Dialer } from './connection.js';
 
 // Replies by which the server says that it did nothing: after these, and no others, a command is sent again.
 // A script meets READONLY at its first write. ASK lasts only while a slot's few keys are being moved.
-const ELSEWHERE = /^MOVED \d+ (.*):(\d+)$|(?:^|-)READONLY /;
+const MOVED = /^MOVED \d+ (.*):(\d+)$/;
+const DEMOTED = /(^|-)READONLY /;
 const NOT_YET = /^(ASK|TRYAGAIN|CLUSTERDOWN|LOADING|MASTERDOWN) /;
 const PAUSE_MS = 50;
 
@@ -29,6 +30,11 @@ export function evaluate<T>(connection: Connection, { text, sha }: Script, args:
     if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
     return connection.send('eval', [text, ...args]);
   }) as Promise<T>;
+}
+
+export function movedTo(reply: string): Address | undefined {
+  const [, host = '', port] = MOVED.exec(reply) ?? [];
+  return port ? { host, port: Number(port) } : undefined;
 }
 
 export function explain(description: string, error: unknown): SoloistError {
@@ -141,12 +147,11 @@ export class Link {
   }
 
   #didNothing(line: Line, reply: string): boolean {
-    const elsewhere = ELSEWHERE.exec(reply);
-    if (!elsewhere) return NOT_YET.test(reply);
+    const moved = movedTo(reply);
+    if (!moved && !DEMOTED.test(reply)) return NOT_YET.test(reply);
     if (line === this.#current) {
       this.#current = undefined;
-      const [, host, port] = elsewhere;
-      this.#moved = port ? { host: host ?? '', port: Number(port) } : undefined;
+      this.#moved = moved;
     }
     return true;
   }
