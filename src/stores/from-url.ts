@@ -17,7 +17,7 @@ const FOLDERS: Record<string, string> = {
   kubernetes: 'kubernetes',
 };
 const LOADERS = new Map<string, Loader>(
-  Object.entries(FOLDERS).map(([scheme, folder]) => [scheme, () => import(`./${folder}/open.js`)]),
+  Object.entries(FOLDERS).map(([scheme, folder]) => [scheme, () => import(/* @vite-ignore */ `./${folder}/open.js`)]),
 );
 
 export function fromUrl(url: string): StoreProvider {

@@ -1,0 +1,43 @@
+import { checkFunction } from './input.js';
+import { outsideLocks } from './lock-scope.js';
+
+export type Listener<T> = (value: T) => unknown;
+
+/** Typed events whose listeners cannot harm the emitter or each other. `Events` maps a name to its value. */
+export class Emitter<Events> {
+  readonly #listeners = new Map<keyof Events, Listener<never>[]>();
+  readonly #failed: (error: unknown, event: keyof Events) => void;
+
+  constructor(failed: (error: unknown, event: keyof Events) => void) {
+    this.#failed = failed;
+  }
+
+  on<E extends keyof Events>(event: E, listener: Listener<Events[E]>): void {
+    checkFunction(listener, 'The listener');
+    this.#listeners.set(event, [...(this.#listeners.get(event) ?? []), listener]);
+  }
+
+  off<E extends keyof Events>(event: E, listener: Listener<Events[E]>): void {
+    const left = this.#listeners.get(event)?.filter((other) => other !== listener);
+    if (left?.length) this.#listeners.set(event, left);
+    else this.#listeners.delete(event);
+  }
+
+  has(event: keyof Events): boolean {
+    return this.#listeners.has(event);
+  }
+
+  /** The promises of async listeners are added to `work`. They never reject. */
+  emit<E extends keyof Events>(event: E, value: Events[E], work?: Promise<unknown>[]): void {
+    for (const listener of this.#listeners.get(event) ?? []) {
+      try {
+        const result = outsideLocks(listener as Listener<Events[E]>, value);
+        if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') continue;
+        const done = Promise.resolve(result).catch((error) => this.#failed(error, event));
+        work?.push(done);
+      } catch (error) {
+        this.#failed(error, event);
+      }
+    }
+  }
+}

@@ -1,0 +1,76 @@
+import { Emitter } from './emitter.js';
+import { messageOf, SoloistError } from './errors.js';
+
+/** Why a run was made. A `catch-up` is a tick that came due while no node could claim it. */
+export type RunReason = 'tick' | 'catch-up' | 'trigger' | 'backfill' | 'startup';
+
+export type Outcome = 'succeeded' | 'failed' | 'timed-out' | 'aborted' | 'abandoned' | 'skipped' | 'missed';
+
+/** What became of one run, or of a stretch of ticks that did not run. Instants are ISO 8601, in UTC. */
+export interface HistoryEntry {
+  job: string;
+  /** The run id; for a stretch, that of its first tick. */
+  id: string;
+  scheduledAt: string;
+  outcome: Outcome;
+  reason: RunReason;
+  /** How many ticks this entry stands for. */
+  count: number;
+  /** The last tick of a stretch. */
+  until?: string;
+  attempt?: number;
+  node?: string;
+  token?: number;
+  startedAt?: string;
+  durationMs?: number;
+  /** Why it did not succeed: the error's text, or the policy that passed it over. */
+  error?: string;
+  exitCode?: number;
+  output?: string;
+}
+
+export interface RunEvent {
+  job: string;
+  id: string;
+  scheduledAt: Date;
+  attempt: number;
+  reason: RunReason;
+  token: number;
+  /** From the instant that it was due to its start, by the store's clock. */
+  latenessMs: number;
+}
+
+/** What `cluster.on` tells of this node. */
+export interface ClusterEvents {
+  /** This node has a session again, after losing one. */
+  joined: { session: string };
+  /** This node lost its session, and with it every term. It rejoins by itself. */
+  lost: { session: string; error: SoloistError };
+  /** This node leads a role, a job's own role too. */
+  granted: { role: string; token: number };
+  revoked: { role: string; token: number; reason: SoloistError };
+  runStarted: RunEvent;
+  runEnded: RunEvent & { outcome: Outcome; durationMs: number; error?: unknown };
+  /** This node recorded ticks as skipped or missed, or a dead node's run as abandoned. */
+  notRun: HistoryEntry;
+  /** Work has gone on for a ttl since its signal aborted. It keeps its hold. */
+  stuck: { kind: 'role' | 'run' | 'lock'; name: string };
+  storeCall: { operation: string; durationMs: number; ok: boolean };
+  /** A setting of the store puts the promises at risk. */
+  warning: { message: string };
+  /** A fault that no call of yours could be told of. The node carries on, with or without a listener. */
+  error: SoloistError;
+}
+
+export type Events = Emitter<ClusterEvents>;
+
+export function callbackError(what: string, cause: unknown): SoloistError {
+  return new SoloistError('SOLOIST_CALLBACK', `${what} threw: ${messageOf(cause)}`, '', { cause });
+}
+
+export function createEvents(): Events {
+  const events: Events = new Emitter((cause, event) => {
+    if (event !== 'error') events.emit('error', callbackError(`A listener for ${event}`, cause));
+  });
+  return events;
+}

@@ -1,0 +1,97 @@
+import { SoloistError } from '../base/errors.js';
+import type { Trust } from './trust.js';
+
+/** One unbroken hold of a role or a lock. */
+export interface Term {
+  /** A fencing number: higher for each later term of this name. */
+  readonly token: number;
+  /** Aborts when the work should end. Its reason is a SoloistError. */
+  readonly signal: AbortSignal;
+  /** Whether the work may go on. Checked against the clock at each read. */
+  readonly valid: boolean;
+  /**
+   * How much longer no one else can hold this, unless it is renewed; 0 once it is lost or released. It stays above 0
+   * while a hand-over waits for the work to end.
+   */
+  readonly remainingMs: number;
+}
+
+export function stoppedError(why: string): SoloistError {
+  return new SoloistError('SOLOIST_STOPPED', `The work is asked to stop: ${why}.`, '');
+}
+
+/** A term, or a run. Members marked internal are for its owner, not for the user who is handed it. */
+export class Hold implements Term {
+  readonly token: number;
+  readonly #trust: Trust;
+  readonly #onAbort: ((reason: SoloistError) => void) | undefined;
+  readonly #endsAt: number;
+  // Most work never looks at its signal, and a controller costs more than the rest of a hold.
+  #controller: AbortController | undefined;
+  #reason: SoloistError | undefined;
+  #over = false;
+
+  /** `endsAt` is a monotonic time past which the hold is not trusted, renewed or not. */
+  constructor(trust: Trust, token: number, onAbort?: (reason: SoloistError) => void, endsAt = Infinity) {
+    this.token = token;
+    this.#trust = trust;
+    this.#onAbort = onAbort;
+    this.#endsAt = endsAt;
+    trust.dependants.add(this);
+  }
+
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      if (this.#reason || this.#over) this.#controller.abort(this.#reason ?? stoppedError('its hold is over'));
+    }
+    return this.#controller.signal;
+  }
+
+  get valid(): boolean {
+    return !this.#reason && this.remainingMs > 0;
+  }
+
+  get remainingMs(): number {
+    if (this.#over) return 0;
+    const trustedMs = this.#trust.remainingMs;
+    if (this.#endsAt === Infinity) return trustedMs;
+    return Math.max(0, Math.min(trustedMs, this.#endsAt - this.#trust.runtime.monotonic()));
+  }
+
+  /** @internal Why the signal aborted, or is about to. */
+  get abortReason(): SoloistError | undefined {
+    return this.#reason ?? (this.#trust.remainingMs === 0 ? this.#trust.reason : undefined);
+  }
+
+  /** @internal A hold with the same token, which can be ended sooner. */
+  branch(): Hold {
+    return new Hold(this.#trust, this.token);
+  }
+
+  /** @internal Asks the work to end. The hold stays. */
+  abort(reason: SoloistError): void {
+    if (this.#reason || this.#over) return;
+    this.#reason = reason;
+    this.#controller?.abort(reason);
+    this.#onAbort?.(reason);
+  }
+
+  /** @internal The hold has ended before its work. */
+  lose(reason: SoloistError): void {
+    if (this.#over) return;
+    const first = !this.#reason;
+    this.#reason ??= reason;
+    this.finish();
+    if (first) this.#onAbort?.(reason);
+  }
+
+  /** @internal The work has ended. Called before the release is sent. */
+  finish(): void {
+    this.#over = true;
+    this.#trust.dependants.delete(this);
+    if (this.#controller?.signal.aborted === false) {
+      this.#controller.abort(this.#reason ?? stoppedError('its hold is over'));
+    }
+  }
+}

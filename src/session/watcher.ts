@@ -1,0 +1,108 @@
+// How a node hears of others: one small poll, made quicker by hints where the store has them.
+import type { Timer } from '../base/runtime.js';
+import type { Link } from '../records/link.js';
+import type { Hint } from '../stores/contract.js';
+
+/** The first pause after news that no hint brought. It doubles back to the pace at rest. */
+const BRISK_MS = 20;
+/** Reading everything again takes at most about this share of the time, however often things change. */
+const REREAD_SHARE = 0.2;
+
+export interface News {
+  changed(keys: readonly string[]): void;
+  /** Some announcement was missed, so any record may have changed. */
+  everythingChanged(): Promise<void>;
+  sessionsChanged(): void;
+  expired(session: string): void;
+}
+
+export class Watcher {
+  readonly pollMs: number;
+  /** Whether hints arrive. A store can accept a subscription and deliver nothing. */
+  hinted = false;
+  readonly #link: Link;
+  #news!: News;
+  #changes: string | undefined;
+  #sessions: string | undefined;
+  #pauseMs: number;
+  #timer: Timer | undefined;
+  #polling = false;
+  #again = false;
+  #rereadFrom = 0;
+
+  constructor(link: Link, ttlMs: number) {
+    this.#link = link;
+    this.pollMs = Math.min(link.store.pollMs ?? 500, ttlMs / 8);
+    this.#pauseMs = this.pollMs;
+  }
+
+  /** Whatever is read after this resolves is kept up to date. */
+  async start(news: News): Promise<void> {
+    const link = this.#link;
+    this.#news = news;
+    await link.listen((hint) => this.#hear(hint));
+    const pulse = await link.call('poll', () => link.store.poll());
+    this.#changes = pulse.changes;
+    this.#sessions = pulse.sessions;
+    for (const id of pulse.expired) news.expired(id);
+    this.#pollIn(this.pollMs);
+  }
+
+  /** News is expected soon. */
+  hurry(): void {
+    if (this.hinted || this.#pauseMs <= BRISK_MS) return;
+    this.#pauseMs = BRISK_MS;
+    if (!this.#polling) this.#pollIn(BRISK_MS);
+  }
+
+  stop(): void {
+    this.#timer?.cancel();
+  }
+
+  #hear({ keys, before, after }: Hint): void {
+    if (this.#link.closed || this.#changes === undefined) return;
+    if (!keys) return void this.#poll();
+    this.hinted = true;
+    if (before === this.#changes && after !== undefined) this.#changes = after;
+    this.#news.changed(keys);
+  }
+
+  #pollIn(delayMs: number): void {
+    this.#timer?.cancel();
+    if (!this.#link.closed) this.#timer = this.#link.runtime.setTimer(delayMs, () => void this.#poll());
+  }
+
+  async #poll(): Promise<void> {
+    this.#again = this.#polling;
+    if (this.#polling) return;
+    const link = this.#link;
+    const known = this.#changes;
+    this.#polling = true;
+    this.#pauseMs = Math.min(this.pollMs, this.#pauseMs * 2);
+    try {
+      const { changes, sessions, expired } = await link.call('poll', () => link.store.poll());
+      for (const id of expired) this.#news.expired(id);
+      if (sessions !== this.#sessions) this.#news.sessionsChanged();
+      this.#sessions = sessions;
+      // If a hint has moved the counter meanwhile, this answer may be the older of the two.
+      if (changes !== this.#changes && changes !== known) this.#reread(changes);
+    } catch (error) {
+      link.report(error);
+    }
+    this.#polling = false;
+    this.#pollIn(this.#again ? 0 : this.#pauseMs);
+  }
+
+  #reread(changes: string): void {
+    const { runtime } = this.#link;
+    const startedAt = runtime.monotonic();
+    this.hurry();
+    if (startedAt < this.#rereadFrom) return;
+    this.#changes = changes;
+    const longestMs = 4 * this.pollMs;
+    this.#rereadFrom = startedAt + longestMs;
+    void this.#news.everythingChanged().then(() => {
+      this.#rereadFrom = startedAt + Math.min(longestMs, (runtime.monotonic() - startedAt) / REREAD_SHARE);
+    });
+  }
+}
