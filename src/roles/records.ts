@@ -1,0 +1,71 @@
+// The stored records of roles and of the nodes that stand for them.
+import { fields, flag, Kind, listOf, number, optional, text, tuple } from '../records/kind.js';
+import type { Spec } from '../schedule/spec.js';
+import type { Work } from '../session/stuck.js';
+
+export interface RoleRecord {
+  readonly holder?: { readonly session: string; readonly node: string; readonly term: string };
+  /** An operator asks the holder to hand over, to the session `to` or to anyone else. */
+  readonly request?: { readonly to?: string };
+  /** The session that should try first. Advice only. */
+  readonly next?: string;
+}
+
+export const ROLES = new Kind<RoleRecord>(
+  'roles',
+  fields({
+    holder: optional(fields({ session: text, node: text, term: text })),
+    request: optional(fields({ to: optional(text) })),
+    next: optional(text),
+  }),
+);
+
+/** By session id. Apart from the heartbeat, so that a renewal's size does not grow with a node's roles. */
+export interface MemberRecord {
+  readonly ready: boolean;
+  readonly stuck: readonly Work[];
+  /** The digests of its pages of declarations. Identical nodes have identical pages, which are read once. */
+  readonly pages: readonly string[];
+}
+
+export const MEMBERS = new Kind<MemberRecord>(
+  'members',
+  fields({ ready: flag, stuck: listOf(fields({ kind: text, name: text })), pages: listOf(text) }),
+);
+
+export interface Definition {
+  readonly spec: Spec;
+  readonly jitterMs: number;
+  readonly strategy: string;
+  /** The role that it shares, if it has none of its own. */
+  readonly role?: string | undefined;
+  /** A digest of its policies. */
+  readonly policies: string;
+}
+
+/** How a node stands for a role, or with `job`, how it defines a job. */
+export interface Declaration {
+  readonly prefer?: readonly string[] | undefined;
+  readonly sticky?: boolean | undefined;
+  readonly job?: Definition;
+}
+
+/** By `SESSION/NUMBER`. */
+export type Page = readonly (readonly [declaration: Declaration, names: readonly string[]])[];
+
+const declaration = fields({
+  prefer: optional(listOf(text)),
+  sticky: optional(flag),
+  job: optional(fields({ spec: fields({}), jitterMs: number, strategy: text, role: optional(text), policies: text })),
+});
+export const PAGES = new Kind<Page>('pages', listOf(tuple(declaration, listOf(text))));
+
+export interface Pin {
+  readonly node: string;
+  readonly strict: boolean;
+}
+
+/** Operators' standing orders: `pin:ROLE` holds a Pin, and `drain:NODE` holds the node's name. */
+export const RULES = new Kind<Pin>('rules', fields({ node: text, strict: flag }));
+export const pinRule = (role: string) => `pin:${role}`;
+export const drainRule = (node: string) => `drain:${node}`;
