@@ -1,0 +1,80 @@
+// Edits to a job's record. The stored value is never touched, since a write may be refused.
+import type { Outcome } from '../base/events.js';
+import type { Detail, Entry, JobRecord, Lane, Pending, Running } from './record.js';
+import type { Stretch } from './ticks.js';
+
+const LAST_ERROR_LENGTH = 200;
+
+export class Draft {
+  readonly record: JobRecord;
+  edits = 0;
+  /** Entries for work that this node did not do. */
+  readonly notRun: Entry[] = [];
+
+  constructor(stored: JobRecord) {
+    this.record = { ...stored };
+  }
+
+  get queue(): readonly Pending[] {
+    return this.record.queue ?? [];
+  }
+
+  set queue(queue: readonly Pending[]) {
+    this.set({ queue: queue.length > 0 ? queue : undefined });
+  }
+
+  get running(): readonly Running[] {
+    return this.record.running ?? [];
+  }
+
+  set running(running: readonly Running[]) {
+    this.set({ running: running.length > 0 ? running : undefined });
+  }
+
+  set(change: Partial<JobRecord>): void {
+    Object.assign(this.record, change);
+    this.edits++;
+  }
+
+  /** The shared cursor keeps up with every lane, so that a change of strategy replays nothing. */
+  setLane(id: string | undefined, change: Partial<Lane>): void {
+    const { lanes, cursor } = this.record;
+    if (id === undefined) this.set(change);
+    else {
+      const lane = { cursor, ...lanes?.[id], ...change };
+      this.set({ lanes: { ...lanes, [id]: lane }, cursor: Math.max(cursor, lane.cursor) });
+    }
+  }
+
+  logRun(run: Running, outcome: Outcome, endedAt: number, token: number, more?: Detail): void {
+    const { at, node, startedAt, reason, request, attempt } = run;
+    const head = [at, outcome, node, startedAt - at, Math.max(0, endedAt - startedAt), token] as const;
+    const entry: Entry = reason || attempt || more ? [...head, { reason, request, attempt, ...more }] : head;
+    this.set({ log: [...this.record.log, entry] });
+    if (outcome === 'succeeded') this.record.succeededAt = endedAt;
+    else this.record.lastError = { at: endedAt, message: (more?.error ?? outcome).slice(0, LAST_ERROR_LENGTH) };
+    if (outcome === 'abandoned') this.notRun.push(entry);
+  }
+
+  /** A stretch that continues the newest entry joins it. */
+  logPassed(ticks: Stretch, outcome: 'skipped' | 'missed', error: string, of?: Pending): void {
+    const entry = ({ first, last, count }: Stretch): Entry => {
+      const detail = { error, reason: of?.request ? of.reason : undefined, request: of?.request, attempt: of?.attempt };
+      return [first, outcome, '', 0, 0, 0, count > 1 ? { ...detail, count, until: last } : detail];
+    };
+    this.notRun.push(entry(ticks));
+    const { log, queue = [], running = [] } = this.record;
+    const [at = 0, lastOutcome, , , , , before] = log.at(-1) ?? [];
+    const end = before?.until ?? at;
+    const inBetween = (other: Pending) => (other.until ?? other.at) > end && other.at < ticks.first;
+    const continues =
+      lastOutcome === outcome &&
+      before?.error === error &&
+      end < ticks.first &&
+      !(before.request || before.attempt || of?.request || of?.attempt) &&
+      !queue.some(inBetween) &&
+      !running.some(inBetween);
+    const joined = { first: at, last: ticks.last, count: (before?.count ?? 1) + ticks.count };
+    this.set({ log: continues ? [...log.slice(0, -1), entry(joined)] : [...log, entry(ticks)] });
+  }
+}

@@ -1,0 +1,108 @@
+// History: the newest entries are in the job's record, and older ones in a ring of pages beside it.
+import type { HistoryEntry } from '../base/events.js';
+import { hash } from '../base/hash.js';
+import { fields, Kind, number } from '../records/kind.js';
+import type { Link } from '../records/link.js';
+import type { Version } from '../stores/contract.js';
+import { type Entry, entries, JOBS, type JobRecord, runId } from './record.js';
+
+const PAGE_ENTRIES = 10;
+/** One more than the pages that are read, as the oldest may be being overwritten. */
+const SLOTS = 11;
+export const LONGEST_LOG = 3 * PAGE_ENTRIES;
+
+interface HistoryPage {
+  readonly page: number;
+  readonly entries: readonly Entry[];
+}
+
+/** By `SLOT/JOB`. */
+export const HISTORY = new Kind<HistoryPage>('history', fields({ page: number, entries }));
+
+const slotKey = (job: string, page: number) => HISTORY.key(`${page % SLOTS}/${job}`);
+
+/** Moves the head of one job's log to the ring. The newest entry stays, as a stretch may still join it. */
+export class Spill {
+  /** The page that is safely in the ring, and how many entries it took. */
+  done: { readonly page: number; readonly count: number } | undefined;
+  readonly #link: Link;
+  readonly #job: string;
+  readonly #versions: (Version | undefined)[] = [];
+
+  constructor(link: Link, job: string) {
+    this.#link = link;
+    this.#job = job;
+  }
+
+  isDue({ log, page }: JobRecord): boolean {
+    return log.length > this.#size(page) && this.done?.page !== page;
+  }
+
+  /** The record without the entries that the ring now has. */
+  trim(record: JobRecord): JobRecord {
+    if (this.done?.page !== record.page || record.log.length <= this.done.count) return record;
+    return { ...record, log: record.log.slice(this.done.count), page: record.page + 1 };
+  }
+
+  /** Safe to repeat, from any node: a page's entries never change, and a later page is never overwritten. */
+  async write({ log, page }: JobRecord): Promise<void> {
+    const key = slotKey(this.#job, page);
+    const count = this.#size(page);
+    const value = JSON.stringify({ page, entries: log.slice(0, count) });
+    for (;;) {
+      const outcome = await this.#link.write({ key, version: this.#versions[page % SLOTS], value });
+      if (outcome.status === 'unknown') throw outcome.error;
+      const current = outcome.status === 'applied' ? undefined : outcome.current;
+      const later = current && (HISTORY.read(current)?.page ?? 0) > page;
+      this.#versions[page % SLOTS] = outcome.status === 'applied' ? outcome.version : current?.version;
+      if (outcome.status === 'applied' || later) break;
+    }
+    this.done = { page, count };
+  }
+
+  /** First pages differ in length, so that jobs which tick together do not all spill together. */
+  #size(page: number): number {
+    return page === 0 ? 1 + (hash(this.#job) % PAGE_ENTRIES) : PAGE_ENTRIES;
+  }
+}
+
+export function historyKeys(job: string): string[] {
+  return Array.from({ length: SLOTS }, (_, slot) => slotKey(job, slot));
+}
+
+/** Oldest first, in the order in which they ended. `least` bounds how far back the ring is read. */
+export async function readEntries(link: Link, job: string, least = Infinity): Promise<[JobRecord, Entry[]] | []> {
+  const record = await link.read(JOBS, job);
+  if (!record) return [];
+  const wanted = Math.min(record.page, SLOTS - 1, Math.ceil((least - record.log.length) / PAGE_ENTRIES));
+  const numbers = Array.from({ length: Math.max(0, wanted) }, (_, index) => record.page - wanted + index);
+  const pages = await Promise.all(
+    numbers.map(async (page) => {
+      const stored = await link.get(slotKey(job, page));
+      const found = stored && HISTORY.read(stored);
+      return found?.page === page ? found.entries : [];
+    }),
+  );
+  return [record, [...pages.flat(), ...record.log]];
+}
+
+export const iso = (instant: number): string => new Date(instant).toISOString();
+
+export function describeEntry(job: string, entry: Entry): HistoryEntry {
+  const [at, outcome, node, lateMs, durationMs, token, detail = {}] = entry;
+  const { reason = 'tick', request, attempt = 1, count = 1, until, error, exitCode, output } = detail;
+  return {
+    job,
+    id: runId(job, at, request),
+    scheduledAt: iso(at),
+    outcome,
+    reason,
+    count,
+    ...(until !== undefined && { until: iso(until) }),
+    ...(node !== '' && { attempt, node, startedAt: iso(at + lateMs) }),
+    ...(token !== 0 && { token, durationMs }),
+    ...(error !== undefined && { error }),
+    ...(exitCode !== undefined && { exitCode }),
+    ...(output !== undefined && { output }),
+  };
+}

@@ -1,0 +1,260 @@
+// This node's side of one job: it carries out plans, starts the runs that they claim, and collects the results.
+import { type Deferred, deferred } from '../base/deferred.js';
+import type { SoloistError } from '../base/errors.js';
+import { Keeper, type Step } from '../records/keeper.js';
+import type { Fleet } from '../roles/fleet.js';
+import type { Node } from '../session/node.js';
+import type { Session } from '../session/presence.js';
+import { stoppedError } from '../session/term.js';
+import type { Alarm, Sleeper } from './alarm.js';
+import { describeEntry, LONGEST_LOG, Spill } from './history.js';
+import type { JobSettings } from './options.js';
+import { type Gate, Plan, type Result } from './plan.js';
+import { JOBS, type JobRecord, newRecord, type Running, sameAttempt, sameTiming } from './record.js';
+import { requestStartup } from './requests.js';
+import { Attempt, type JobHandler } from './run.js';
+import { dueAt } from './ticks.js';
+
+/** A result waits this long for the next claim to carry it, which halves the writes of a frequent job. */
+const CARRY_MS = 1000;
+/** History moves out between ticks, when the store is idle. */
+const SPILL_AFTER_MS = 400;
+
+/** A job as one `schedule` call defined it. */
+export interface Task extends JobSettings {
+  readonly handler: JobHandler;
+  readonly gate: Gate | undefined;
+  readonly declaredAt: number;
+  /** False once it has been stopped. */
+  declared: boolean;
+  /** Whether this node may claim now. */
+  mayClaim(): boolean;
+}
+
+export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
+  readonly name: string;
+  /** Runs whose handlers have not returned. */
+  readonly attempts = new Set<Attempt>();
+  readonly #node: Node;
+  readonly #fleet: Fleet;
+  readonly #alarm: Alarm;
+  readonly #spill: Spill;
+  #task: Task;
+  #results: Result[] = [];
+  #startupOwed = false;
+  /** Under `everywhere`, so that a new session's lane does not repeat the last one's ticks. */
+  #laneCursor = 0;
+  #wakeAt = Infinity;
+  #readOnWake = false;
+  #spilling: 'soon' | 'now' | undefined;
+  #spillAt = 0;
+  #idle: Deferred | undefined;
+
+  constructor(node: Node, fleet: Fleet, alarm: Alarm, name: string, task: Task) {
+    super(node.keepers, JOBS, name);
+    this.name = name;
+    this.#node = node;
+    this.#fleet = fleet;
+    this.#alarm = alarm;
+    this.#spill = new Spill(node.link, name);
+    this.#task = task;
+    this.assign(task);
+  }
+
+  /** A keeper outlives its task while runs end, so a job that is scheduled again goes on with the same one. */
+  assign(task: Task): void {
+    this.#task = task;
+    this.#startupOwed = task.policy.startAtOnce;
+    this.#laneCursor = Math.max(this.#laneCursor, task.declaredAt);
+  }
+
+  ring(): void {
+    this.#wakeAt = Infinity;
+    if (this.#readOnWake) this.refresh();
+    else this.wake();
+  }
+
+  /** Call once it may no longer claim. Resolves when its runs have ended and their results are stored. */
+  async drained(): Promise<void> {
+    this.wake();
+    // A claim in flight may yet start a run. With the session gone, it will not, and nothing can be stored.
+    await this.#untilSessionEnds(this.settled());
+    while (this.attempts.size > 0 && !this.#task.mayClaim()) {
+      this.#idle ??= deferred();
+      await this.#idle.promise;
+    }
+    await this.#untilSessionEnds(this.settled());
+  }
+
+  protected get needed(): boolean {
+    const busy = this.attempts.size > 0 || this.#results.length > 0 || (this.#startupOwed && this.#task.declared);
+    const session = this.#node.presence.session?.id;
+    return busy || this.#task.mayClaim() || !!this.value?.running?.some((entry) => entry.session === session);
+  }
+
+  /** A follower's keeper is idle, but not done with. */
+  protected override get finished(): boolean {
+    return !this.#task.declared && !this.needed;
+  }
+
+  protected decide(): Step<JobRecord> | undefined {
+    const { session } = this.#node.presence;
+    if (!session) return undefined;
+    const stored = this.value;
+    const running = stored?.running ?? [];
+    this.#results = this.#results.filter(({ run }) => running.some((entry) => sameAttempt(entry, run)));
+    // A late create could land after a prune, so it never carries a claim.
+    if (!stored) return this.needed ? { value: newRecord(this.#task.definition, this.#task.declaredAt) } : undefined;
+    for (const attempt of this.attempts) {
+      const entry = running.find((other) => sameAttempt(other, attempt.entry));
+      if (entry?.replaced) attempt.abort(stoppedError('a later tick replaces this run'));
+    }
+    if (running.some((entry) => entry.session !== session.id && this.#node.liveness.of(entry.session) === 'unknown')) {
+      return undefined;
+    }
+    return this.#startup(stored, session) ?? this.#follow(stored, session);
+  }
+
+  #startup(stored: JobRecord, session: Session): Step<JobRecord> | undefined {
+    if (!this.#startupOwed || !this.#task.declared) return undefined;
+    const { clock, liveness } = this.#node;
+    const { declaredAt, policy, definition } = this.#task;
+    if (stored.startup && liveness.of(stored.startup.session) === 'unknown') return undefined;
+    const value = requestStartup(stored, {
+      now: clock.now(),
+      session: session.id,
+      declaredAt,
+      everywhere: definition.strategy === 'everywhere',
+      holdTimeMs: policy.holdTimeMs,
+      lastIsAlive: !!stored.startup && !liveness.isDead(stored.startup.session),
+    });
+    const done = () => {
+      this.#startupOwed = false;
+    };
+    if (value !== stored) return { value, tell: 'announce', applied: done };
+    done();
+    return undefined;
+  }
+
+  #follow(stored: JobRecord, session: Session): Step<JobRecord> | undefined {
+    const { clock, liveness, name, events } = this.#node;
+    const { policy, definition, gate } = this.#task;
+    const active = this.#task.mayClaim();
+    const now = clock.now();
+    const record = this.#spill.trim(stored);
+    const everywhere = definition.strategy === 'everywhere';
+    const plan = new Plan(record, {
+      job: this.name,
+      policy,
+      now,
+      session: session.id,
+      node: name,
+      active,
+      lane: everywhere ? { id: session.id, since: this.#laneCursor } : undefined,
+      newTiming: active && this.#outlived(stored) ? definition : undefined,
+      gate,
+      results: this.#results,
+      isHere: (run) => this.#isHere(run),
+      isDead: (id) => liveness.isDead(id),
+    });
+    if (everywhere) this.#laneCursor = Math.max(this.#laneCursor, plan.record.lanes?.[session.id]?.cursor ?? 0);
+
+    this.#readOnWake = plan.waitsOnOthers;
+    const spillAt = this.#tendHistory(record, now);
+    if (plan.edits === 0 || this.#canCarry(plan, now)) {
+      this.#sleepUntil(Math.min(plan.wakeAt, spillAt));
+      return undefined;
+    }
+    return {
+      value: plan.record,
+      tell: plan.announce ? 'announce' : undefined,
+      applied: (token) => {
+        if (plan.start) this.#start(session, plan.start, token, plan.record);
+        for (const entry of plan.notRun) events.emit('notRun', describeEntry(this.name, entry));
+      },
+    };
+  }
+
+  /** The stored schedule stays in force while any live node declares it. */
+  #outlived(stored: JobRecord): boolean {
+    if (sameTiming(stored, this.#task.definition)) return false;
+    const declared = this.#fleet.roster.definitions(this.name);
+    const listed = declared.some((other) => sameTiming(other, this.#task.definition));
+    return listed && !declared.some((other) => sameTiming(other, stored));
+  }
+
+  /** Whether the plan holds nothing but plain successes that no one is waiting to see. */
+  #canCarry(plan: Plan, now: number): boolean {
+    const { definition, policy } = this.#task;
+    if (!plan.onlyResults || definition.strategy !== 'leader' || policy.onCrash === 'rerun') return false;
+    return (
+      !('delayMs' in plan.record.spec) &&
+      plan.wakeAt > now &&
+      this.#results.every(
+        ({ outcome, run, endedAt }) => outcome === 'succeeded' && !run.request && plan.wakeAt - endedAt <= CARRY_MS,
+      )
+    );
+  }
+
+  #isHere(run: Running): boolean {
+    for (const { entry } of this.attempts) if (sameAttempt(entry, run)) return true;
+    return this.#results.some((result) => sameAttempt(result.run, run));
+  }
+
+  #start({ trust }: Session, entry: Running, token: number, record: JobRecord): void {
+    // Confirmed after the deadline: another node may have abandoned it already.
+    if (trust.remainingMs === 0) return;
+    const { handler, policy } = this.#task;
+    const attempt = new Attempt(this.#node, trust, this.name, entry, token);
+    const plainTick = entry.request === undefined && entry.attempt === undefined;
+    this.attempts.add(attempt);
+    const performed = attempt.perform(
+      handler,
+      policy.timeoutMs,
+      plainTick ? dueAt(this.name, record, entry.at) : entry.startedAt,
+    );
+    void performed.then((result) => {
+      this.attempts.delete(attempt);
+      this.#results.push(result);
+      this.wake();
+      if (this.attempts.size > 0) return;
+      this.#idle?.resolve();
+      this.#idle = undefined;
+    });
+  }
+
+  /** Returns when to look again. */
+  #tendHistory(record: JobRecord, now: number): number {
+    if (this.#spilling === 'now' || !this.#spill.isDue(record)) return Infinity;
+    if (!this.#spilling) this.#spillAt = now + SPILL_AFTER_MS;
+    this.#spilling = 'soon';
+    if (now < this.#spillAt && record.log.length < LONGEST_LOG / 2) return this.#spillAt;
+    this.#spilling = 'now';
+    void this.#spill
+      .write(record)
+      .catch((error: SoloistError) => this.link.recover(error, 3))
+      .then(() => {
+        this.#spilling = undefined;
+        this.wake();
+      });
+    return Infinity;
+  }
+
+  #sleepUntil(at: number): void {
+    this.#alarm.move(this, this.#wakeAt, at);
+    this.#wakeAt = at;
+  }
+
+  #untilSessionEnds(promise: Promise<void>): Promise<void> {
+    const trust = this.#node.presence.session?.trust;
+    if (!trust) return Promise.resolve();
+    return new Promise((resolve) => {
+      const dependant = { lose: () => resolve() };
+      trust.dependants.add(dependant);
+      void promise.then(() => {
+        trust.dependants.delete(dependant);
+        resolve();
+      });
+    });
+  }
+}

@@ -1,0 +1,104 @@
+import { type Duration, toMs } from '../base/duration.js';
+import { configError } from '../base/errors.js';
+import { digest } from '../base/hash.js';
+import { checkName, checkOptions, oneOf } from '../base/input.js';
+import type { Declaration, Definition } from '../roles/records.js';
+import { type PlacementOptions, toPlacement } from '../roles/role.js';
+import { SCHEDULE_OPTIONS, type Schedule, toSpec } from '../schedule/spec.js';
+
+export interface RetryOptions {
+  /** The most attempts at one tick, the first included. */
+  attempts: number;
+  /** The pause after the first failure. It doubles each time. Default 1s. */
+  backoff?: Duration;
+  /** Default 1m, or `backoff` if that is longer. */
+  maxBackoff?: Duration;
+}
+
+export interface JobOptions extends Schedule, PlacementOptions {
+  /** What a tick does while an earlier run is going on, on any node. Default `skip`. */
+  overlap?: 'skip' | 'queue' | 'replace' | 'allow';
+  /** Which ticks run, of those that came due while no node could claim them. Default `latest`. */
+  catchUp?: 'latest' | 'all';
+  /** A tick older than this is missed. Default 1h. */
+  catchUpWindow?: Duration;
+  /** What becomes of a run whose node died. Default `abandon`. */
+  onCrash?: 'abandon' | 'rerun';
+  /** Aborts the signal of an attempt that lasts this long. */
+  timeout?: Duration;
+  /** A number is how many more attempts follow a failure or a timeout. */
+  retry?: number | RetryOptions;
+  /** Each tick starts up to this much late, by an amount that all nodes work out alike. */
+  jitter?: Duration;
+  /** Also runs at start-up, once for nodes that start together. */
+  startAtOnce?: boolean;
+  /** Who runs a tick: `leader` (the default), `race`, `everywhere`, or a registered name. */
+  strategy?: string;
+  /** Follows this role, which other jobs may share, in place of one of its own. */
+  role?: string;
+  /** Passed to a registered strategy. Default 1s. */
+  holdTime?: Duration;
+}
+
+export const BUILT_IN_STRATEGIES = ['leader', 'race', 'everywhere'] as const;
+
+const OPTIONS = [
+  ...SCHEDULE_OPTIONS,
+  ...['overlap', 'catchUp', 'catchUpWindow', 'onCrash', 'timeout', 'retry', 'jitter', 'startAtOnce'],
+  ...['strategy', 'role', 'holdTime', 'prefer', 'sticky'],
+];
+const MOST_ATTEMPTS = 1000;
+/** Every tick is claimed a little late, so a shorter window would miss ticks that are on time. */
+const LEAST_WINDOW_MS = 1000;
+
+function toRetry(retry: JobOptions['retry'] = 0) {
+  const options = typeof retry === 'number' ? { attempts: retry + 1 } : retry;
+  checkOptions(options, ['attempts', 'backoff', 'maxBackoff'], 'retry');
+  const { attempts, backoff = 1000, maxBackoff } = options;
+  if (!Number.isInteger(attempts) || attempts < 1 || attempts > MOST_ATTEMPTS) {
+    throw configError('retry: this is not a number of attempts.', `Allow from 1 to ${MOST_ATTEMPTS} in all.`);
+  }
+  const initialMs = toMs(backoff, 'retry.backoff');
+  const maxMs = toMs(maxBackoff ?? Math.max(initialMs, 60_000), 'retry.maxBackoff', initialMs);
+  return { attempts, initialMs, maxMs };
+}
+
+function toPolicy(options: JobOptions) {
+  return {
+    overlap: oneOf(options.overlap, 'overlap', ['skip', 'queue', 'replace', 'allow']),
+    catchUp: oneOf(options.catchUp, 'catchUp', ['latest', 'all']),
+    windowMs: Math.max(LEAST_WINDOW_MS, toMs(options.catchUpWindow ?? 3_600_000, 'catchUpWindow')),
+    onCrash: oneOf(options.onCrash, 'onCrash', ['abandon', 'rerun']),
+    timeoutMs: options.timeout === undefined ? undefined : toMs(options.timeout, 'timeout', 1),
+    retry: toRetry(options.retry),
+    startAtOnce: oneOf(options.startAtOnce, 'startAtOnce', [false, true]),
+    holdTimeMs: toMs(options.holdTime ?? 1000, 'holdTime'),
+  };
+}
+
+export type Policy = ReturnType<typeof toPolicy>;
+
+export interface JobSettings {
+  readonly policy: Policy;
+  readonly definition: Definition;
+  readonly declaration: Declaration;
+}
+
+/** Checks all that can be checked without a store. `resolve` turns a strategy's other name into a built-in's. */
+export function checkJobOptions(options: JobOptions, resolve = (strategy: string) => strategy): JobSettings {
+  checkOptions(options, OPTIONS, 'A job');
+  const spec = toSpec(options);
+  const policy = toPolicy(options);
+  const strategy = resolve(checkName(options.strategy ?? 'leader', 'strategy'));
+  const misplaced = (['role', 'prefer', 'sticky'] as const).find((key) => options[key] !== undefined);
+  if (misplaced && strategy !== 'leader') {
+    throw configError(`${misplaced}: has no effect without a leader.`, 'Remove it, or use the leader strategy.');
+  }
+  const jitterMs = toMs(options.jitter ?? 0, 'jitter');
+  if (jitterMs > 0 && jitterMs >= policy.windowMs) {
+    throw configError('jitter: would make ticks later than catchUpWindow allows.', 'Lengthen catchUpWindow.');
+  }
+  const role = options.role === undefined ? undefined : checkName(options.role, 'role');
+  const definition = { spec, jitterMs, strategy, role, policies: digest(JSON.stringify(policy)) };
+  return { policy, definition, declaration: { ...toPlacement(options), job: definition } };
+}

@@ -1,0 +1,342 @@
+// What one node should write to a job's record now. Pure: every policy is here, and no I/O.
+//
+// The write is the claim. It moves the cursor, adds the `running` entry and logs what was passed over, all on one
+// version, so a tick cannot be claimed twice or vanish, whoever tries and whatever they believe about leadership.
+import type { Outcome } from '../base/events.js';
+import { timetableOf } from '../schedule/timetable.js';
+import { Draft } from './draft.js';
+import { LONGEST_LOG } from './history.js';
+import type { Policy } from './options.js';
+import {
+  type Detail,
+  firstCursor,
+  type JobRecord,
+  type Lane,
+  type Pending,
+  type Running,
+  sameAttempt,
+  type Timing,
+} from './record.js';
+import { between, dueAt, dueTicks, nextTick, type Stretch, ticksOf } from './ticks.js';
+
+/** Keeps the record within what a store can hold. */
+const MOST_RUNNING = 100;
+/** A run that kills its node must not go round the fleet for ever. */
+const MOST_RERUNS = 5;
+/** No one watches job records, so a node that waits on another's run looks again this often. */
+const LOOK_AGAIN_MS = 1000;
+/** Past this, a tick that runs is called a catch-up. */
+const ON_TIME_MS = 60_000;
+
+export interface Result {
+  readonly run: Running;
+  readonly outcome: Outcome;
+  readonly endedAt: number;
+  readonly token: number;
+  readonly detail: Detail | undefined;
+  /** It was cut short by a lost session or a shutdown, which `onCrash` treats as a crash. */
+  readonly interrupted: boolean;
+}
+
+/** A registered strategy's answers. */
+export interface Gate {
+  /** Asks about a tick, and gives the last that has been accepted so far. */
+  acceptedUpTo(tick: number): number | undefined;
+  /** The last tick that this node declined, and how long other nodes are given to claim one. */
+  readonly declined: number | undefined;
+  readonly patienceMs: number;
+}
+
+export interface Situation {
+  readonly job: string;
+  readonly policy: Policy;
+  readonly now: number;
+  readonly session: string;
+  readonly node: string;
+  /** Whether this node may claim. If not, it only records what it has done. */
+  readonly active: boolean;
+  /** Under `everywhere`: this session's lane, and where it begins. */
+  readonly lane: { readonly id: string; readonly since: number } | undefined;
+  /** This node's schedule, when it should take the stored one's place. */
+  readonly newTiming: Timing | undefined;
+  readonly gate: Gate | undefined;
+  readonly results: readonly Result[];
+  isHere(run: Running): boolean;
+  isDead(session: string): boolean;
+}
+
+export class Plan extends Draft {
+  /** To be started once the write is confirmed. One to a write, so that each run has its own token. */
+  start: Running | undefined;
+  /** Another node must hear of this write. */
+  announce = false;
+  /** When to plan again, if nothing happens before. */
+  wakeAt = Infinity;
+  /** The wake is for another node's run, so the record must be read first. */
+  waitsOnOthers = false;
+  /** Nothing but results has changed. */
+  onlyResults = false;
+  readonly #at: Situation;
+  readonly #laneId: string | undefined;
+
+  constructor(stored: JobRecord, situation: Situation) {
+    super(stored);
+    this.#at = situation;
+    this.#laneId = situation.lane?.id;
+    this.#recordResults();
+    const recorded = this.edits;
+    this.#reclaimOrphans();
+    // History that has not been moved out yet holds claims back, so the record cannot outgrow the store.
+    if (!situation.active || this.record.log.length >= LONGEST_LOG) return;
+    this.#tidyLanes();
+    this.#admitDue();
+    if (situation.newTiming) this.#changeTiming(situation.newTiming);
+    this.#expireQueue();
+    this.#startOne();
+    this.#findWake();
+    this.onlyResults = this.edits === recorded;
+  }
+
+  get #lane(): Lane {
+    return this.#laneId === undefined ? this.record : (this.record.lanes?.[this.#laneId] as Lane);
+  }
+
+  /** A `delay` has no next tick until its last has finished. */
+  get #delayed(): boolean {
+    return 'delayMs' in this.record.spec && [...this.running, ...this.queue].some((work) => this.#ours(work));
+  }
+
+  #ours({ lane }: Pending): boolean {
+    return lane === this.#laneId;
+  }
+
+  /** Old work being made up for. It must not cost the ticks that come due meanwhile. */
+  #isBacklog({ reason }: Pending): boolean {
+    return reason === 'backfill' || (reason === 'catch-up' && this.#at.policy.catchUp === 'all');
+  }
+
+  #recordResults(): void {
+    const { attempts, initialMs, maxMs } = this.#at.policy.retry;
+    for (const { run, outcome, endedAt, token, detail, interrupted } of this.#at.results) {
+      // With its entry gone, another node has already said what became of this run, and that stands.
+      const entry = this.running.find((other) => sameAttempt(other, run));
+      if (!entry || this.record.log.length >= LONGEST_LOG) continue;
+      this.#close(entry, endedAt);
+      this.logRun(entry, outcome, endedAt, token, detail);
+      const attempt = entry.attempt ?? 1;
+      if (interrupted) this.#afterCrash(entry);
+      else if ((outcome === 'failed' || outcome === 'timed-out') && attempt < attempts && !entry.replaced) {
+        this.#requeue(entry, attempt + 1, endedAt + Math.min(maxMs, initialMs * 2 ** (attempt - 1)));
+      }
+    }
+  }
+
+  #reclaimOrphans(): void {
+    const { session, active, now } = this.#at;
+    for (const entry of this.running) {
+      if (this.#at.isHere(entry)) continue;
+      if (entry.session === session) {
+        // A claim of ours whose reply was lost. It never started, so it is owed as it was.
+        this.running = this.running.filter((other) => other !== entry);
+        this.#requeue(entry, entry.attempt);
+      } else if (active && this.#at.isDead(entry.session)) {
+        this.#close(entry, now);
+        this.logRun(entry, 'abandoned', now, 0, { error: 'its node died, or lost its session, before it reported' });
+        this.#afterCrash(entry);
+      }
+    }
+  }
+
+  #close(entry: Running, endedAt: number): void {
+    this.running = this.running.filter((other) => other !== entry);
+    const laneExists = entry.lane === undefined || this.record.lanes?.[entry.lane];
+    if ('delayMs' in this.record.spec && laneExists) this.setLane(entry.lane, { finishedAt: endedAt });
+  }
+
+  #afterCrash(entry: Running): void {
+    const { onCrash, retry } = this.#at.policy;
+    const attempt = entry.attempt ?? 1;
+    const again = onCrash === 'rerun' && !entry.replaced && entry.lane === undefined;
+    if (again && attempt < retry.attempts + MOST_RERUNS) this.#requeue(entry, attempt + 1);
+  }
+
+  #requeue({ at, reason, request, lane }: Running, attempt: number | undefined, notBefore?: number): void {
+    this.queue = [{ at, reason, request, lane, attempt, notBefore }, ...this.queue];
+    this.announce ||= !this.#at.active;
+  }
+
+  #tidyLanes(): void {
+    const { lane, isDead } = this.#at;
+    if (lane && !this.record.lanes?.[lane.id]) this.setLane(lane.id, { cursor: lane.since });
+    for (const work of this.queue) {
+      if (work.lane === undefined || !isDead(work.lane)) continue;
+      this.queue = this.queue.filter((other) => other !== work);
+      this.logPassed(ticksOf(work, this.record), 'missed', 'its node left', work);
+    }
+    if (!this.record.lanes) return;
+    const lanes = Object.entries(this.record.lanes);
+    const kept = lanes.filter(([session]) => !isDead(session));
+    if (kept.length < lanes.length) this.set({ lanes: kept.length > 0 ? Object.fromEntries(kept) : undefined });
+  }
+
+  #due(until: number): Stretch | undefined {
+    return this.#delayed ? undefined : dueTicks(this.#at.job, this.record, this.#lane, until);
+  }
+
+  #admitDue(): void {
+    const { now, gate } = this.#at;
+    let due = this.#due(now);
+    if (!due) return;
+    if (this.record.paused) {
+      // A paused `delay` has no ticks to skip: its one tick waits.
+      if (!('delayMs' in this.record.spec)) this.#skip(due, 'the job was paused');
+      return;
+    }
+    if (gate) due = this.#consult(gate, due);
+    if (due) this.#admit(due);
+  }
+
+  /** The due ticks that the strategy lets this node claim. Those that no node has wanted are skipped. */
+  #consult(gate: Gate, due: Stretch): Stretch | undefined {
+    const { job, now } = this.#at;
+    const accepted = gate.acceptedUpTo(due.last) ?? Number.NEGATIVE_INFINITY;
+    const { declined = Number.NEGATIVE_INFINITY } = gate;
+    const upTo = (tick: number, limit: number) =>
+      tick < due.first ? undefined : this.#due(Math.min(limit, dueAt(job, this.record, tick)));
+    const unwanted = upTo(declined, accepted > declined ? now : now - gate.patienceMs);
+    if (unwanted && (accepted > declined || accepted < due.first)) this.#skip(unwanted, 'the strategy declined it');
+    return upTo(accepted, now);
+  }
+
+  #skip(ticks: Stretch, why: string): void {
+    this.setLane(this.#laneId, { cursor: ticks.last });
+    if ('delayMs' in this.record.spec) this.setLane(this.#laneId, { finishedAt: this.#at.now });
+    this.logPassed(ticks, 'skipped', why);
+  }
+
+  #admit(due: Stretch): void {
+    const { now, policy } = this.#at;
+    const current = (work: Pending) => this.#ours(work) && !this.#isBacklog(work);
+    const busy = this.running.some(current) || this.queue.some((work) => current(work) && work.attempt);
+    if (busy && policy.overlap === 'skip') {
+      this.#skip(due, 'an earlier run was still going');
+      return;
+    }
+
+    this.setLane(this.#laneId, { cursor: due.last });
+    let owed: Stretch | undefined = due;
+    if (!('delayMs' in this.record.spec)) {
+      const tooOld = Math.min(due.last, now - policy.windowMs - 1);
+      const passed = policy.catchUp === 'latest' ? Math.max(tooOld, due.last - 1) : tooOld;
+      const missed = passed >= due.first && between(this.record, due.first - 1, passed);
+      if (missed) {
+        this.logPassed(missed, 'missed', 'no node claimed it in time');
+        owed = between(this.record, passed, due.last);
+      }
+    }
+    if (!owed) return;
+    if (policy.overlap === 'replace') this.#makeWay(current);
+    const late = due.count > 1 || now - dueAt(this.#at.job, this.record, due.last) > ON_TIME_MS;
+    this.#enqueue(owed, late ? 'catch-up' : undefined);
+  }
+
+  #makeWay(current: (work: Pending) => boolean): void {
+    for (const work of this.queue.filter((other) => current(other) && !other.request)) {
+      this.queue = this.queue.filter((other) => other !== work);
+      this.logPassed(ticksOf(work, this.record), 'skipped', 'a later tick replaced it', work);
+    }
+    for (const entry of this.running.filter((other) => current(other) && !other.replaced)) {
+      this.running = this.running.map((other) => (other === entry ? { ...entry, replaced: true } : other));
+      this.announce ||= entry.session !== this.#at.session;
+    }
+  }
+
+  /** Ticks go before backfills, and join the stretch that they follow, so the queue stays short. */
+  #enqueue({ first, last }: Stretch, reason: Pending['reason']): void {
+    const { queue } = this;
+    const index = queue.findLastIndex((work) => this.#ours(work) && !work.request && !work.attempt);
+    const before = queue[index];
+    if (before && !before.spec && timetableOf(this.record.spec).next(before.until ?? before.at) === first) {
+      // A catch-up stretch that went on growing would exempt the job from `skip` for good.
+      if (before.reason === reason || reason) {
+        this.queue = queue.with(index, { ...before, until: last });
+        return;
+      }
+    }
+    const place = queue.findLastIndex((work) => work.reason !== 'backfill' || work.attempt) + 1;
+    this.queue = queue.toSpliced(place, 0, {
+      at: first,
+      until: last > first ? last : undefined,
+      reason,
+      lane: this.#laneId,
+    });
+  }
+
+  /** The old schedule has been followed up to now, and the new one holds from now: no instant is under both. */
+  #changeTiming({ spec, jitterMs }: Timing): void {
+    const { now, job } = this.#at;
+    const old = this.record.spec;
+    // A tick that only waits out its jitter, or for a strategy's answer, is seen to first.
+    if (!('delayMs' in old) && dueTicks(job, { spec: old }, this.#lane, now)) return;
+    this.queue = this.queue.map((work) => (work.until === undefined || work.spec ? work : { ...work, spec: old }));
+    const since = ({ cursor }: Lane) => Math.max(cursor, firstCursor(spec, now));
+    for (const [id, lane] of Object.entries(this.record.lanes ?? {})) this.setLane(id, { cursor: since(lane) });
+    this.set({ spec, jitterMs: jitterMs || undefined, cursor: since(this.record) });
+  }
+
+  /** Takes the ticks up to `last` off the front of a queued stretch. */
+  #take(work: Pending, last: number): void {
+    const next = work.until === undefined ? undefined : timetableOf(work.spec ?? this.record.spec).next(last);
+    const rest = next !== undefined && next <= (work.until as number) ? [{ ...work, at: next }] : [];
+    this.queue = this.queue.toSpliced(this.queue.indexOf(work), 1, ...rest);
+  }
+
+  #expireQueue(): void {
+    const tooOld = this.#at.now - this.#at.policy.windowMs - 1;
+    if ('delayMs' in this.record.spec) return;
+    for (const work of this.queue) {
+      if (work.at > tooOld || work.request || work.attempt || !this.#ours(work)) continue;
+      const missed = ticksOf({ ...work, until: work.until && Math.min(work.until, tooOld) }, this.record);
+      this.#take(work, missed.last);
+      this.logPassed(missed, 'missed', 'it waited longer than catchUpWindow');
+    }
+  }
+
+  /** Work queued with no lane, before a change to `everywhere`, goes to whichever node is first. */
+  #mayRun(work: Pending): boolean {
+    return (work.lane === undefined || work.lane === this.#at.session) && (!this.record.paused || !!work.request);
+  }
+
+  #startOne(): void {
+    const { now, policy, session, node } = this.#at;
+    const alone = policy.overlap !== 'allow';
+    const blocks = (entry: Running) => this.#laneId === undefined || entry.lane === undefined || this.#ours(entry);
+    if (this.running.length >= MOST_RUNNING || (alone && this.running.some(blocks))) return;
+    // Without overlap, a retry keeps its place while it waits.
+    const work = this.queue.find((other) => this.#mayRun(other) && (alone || (other.notBefore ?? 0) <= now));
+    if (!work || (work.notBefore ?? 0) > now) return;
+    const { at, reason, request, attempt } = work;
+    this.#take(work, at);
+    this.start = { at, reason, request, attempt, lane: this.#laneId, session, node, startedAt: now };
+    this.running = [...this.running, this.start];
+  }
+
+  #findWake(): void {
+    const { now, job, gate } = this.#at;
+    const { record } = this;
+    const wake = (at: number) => {
+      if (at > now) this.wakeAt = Math.min(this.wakeAt, at);
+    };
+    let tick = this.#delayed ? undefined : nextTick(record, this.#lane);
+    if (tick !== undefined && gate && dueAt(job, record, tick) <= now) {
+      wake(dueAt(job, record, tick) + gate.patienceMs);
+      tick = timetableOf(record.spec).next(this.#due(now)?.last ?? now);
+    }
+    if (tick !== undefined) wake(dueAt(job, record, tick));
+    for (const work of this.queue) if (work.notBefore && this.#mayRun(work)) wake(work.notBefore);
+
+    const elsewhere = this.running.some((entry) => !this.#at.isHere(entry) && entry !== this.start);
+    this.waitsOnOthers = elsewhere && (this.#delayed || this.queue.some((work) => this.#mayRun(work)));
+    if (this.waitsOnOthers) wake(now + LOOK_AGAIN_MS);
+  }
+}

@@ -1,0 +1,135 @@
+// A job's stored record. Every claim rewrites it, so it is kept small.
+import type { Outcome, RunReason } from '../base/events.js';
+import { fields, flag, instant, Kind, listOf, number, optional, text, tuple } from '../records/kind.js';
+import type { Spec } from '../schedule/spec.js';
+import { timetableOf } from '../schedule/timetable.js';
+
+/** The schedule in force. */
+export interface Timing {
+  spec: Spec;
+  jitterMs?: number | undefined;
+}
+
+/** How far a schedule has got. A job has one lane, or under `everywhere` one for each session. */
+export interface Lane {
+  /** Every tick up to this instant is accounted for: queued, running or logged. It never goes back. */
+  cursor: number;
+  /** The last finish, for a `delay`. */
+  finishedAt?: number | undefined;
+}
+
+/** A run that is owed. */
+export interface Pending {
+  readonly at: number;
+  /** With `until`, every tick from `at` to there, by `spec` if the schedule has changed since. */
+  readonly until?: number | undefined;
+  readonly spec?: Spec | undefined;
+  /** Absent for a tick on time. */
+  readonly reason?: RunReason | undefined;
+  /** Names a run that is no tick. */
+  readonly request?: string | undefined;
+  /** Absent for the first. */
+  readonly attempt?: number | undefined;
+  readonly notBefore?: number | undefined;
+  /** The one session that may run it. */
+  readonly lane?: string | undefined;
+}
+
+export interface Running extends Pending {
+  readonly session: string;
+  readonly node: string;
+  readonly startedAt: number;
+  /** A later tick asks it to make way. */
+  readonly replaced?: boolean;
+}
+
+export interface Detail {
+  readonly reason?: RunReason | undefined;
+  readonly request?: string | undefined;
+  readonly attempt?: number | undefined;
+  readonly count?: number | undefined;
+  readonly until?: number | undefined;
+  readonly error?: string | undefined;
+  readonly exitCode?: number | undefined;
+  readonly output?: string | undefined;
+}
+
+/** One line of history. Ticks that never started have no node, and zeros for the numbers that follow. */
+export type Entry = readonly [
+  at: number,
+  outcome: Outcome,
+  node: string,
+  lateMs: number,
+  durationMs: number,
+  token: number,
+  detail?: Detail,
+];
+
+export interface JobRecord extends Timing, Lane {
+  lanes?: Record<string, Lane> | undefined;
+  paused?: boolean | undefined;
+  queue?: readonly Pending[] | undefined;
+  running?: readonly Running[] | undefined;
+  /** The newest history, oldest first. Its head moves to page number `page` of the ring. */
+  log: readonly Entry[];
+  page: number;
+  startup?: { readonly at: number; readonly session: string };
+  succeededAt?: number;
+  lastError?: { readonly at: number; readonly message: string };
+}
+
+function isSpec(value: unknown): boolean {
+  const { everyMs, delayMs, at, cron } = (value ?? {}) as Record<string, unknown>;
+  if (cron === undefined) return at === undefined ? Number(everyMs ?? delayMs) >= 1 : instant(at);
+  try {
+    return timetableOf(value as Spec) !== undefined;
+  } catch {
+    return false;
+  }
+}
+
+const lane = { cursor: instant, finishedAt: optional(instant) };
+const pending = { at: instant, until: optional(instant), spec: optional(isSpec), attempt: optional(number) };
+const isLane = fields(lane);
+const detail = fields({ until: optional(instant), count: optional(number), error: optional(text) });
+export const entries = listOf(tuple(instant, text, text, number, number, number, optional(detail)));
+
+export const JOBS = new Kind<JobRecord>(
+  'jobs',
+  fields({
+    ...lane,
+    spec: isSpec,
+    jitterMs: optional(number),
+    lanes: optional((lanes) => fields({})(lanes) && Object.values(lanes as object).every(isLane)),
+    paused: optional(flag),
+    queue: optional(listOf(fields(pending))),
+    running: optional(listOf(fields({ ...pending, session: text, node: text, startedAt: instant }))),
+    log: entries,
+    page: number,
+    succeededAt: optional(instant),
+    lastError: optional(fields({ at: instant, message: text })),
+  }),
+);
+
+/** A job's first record. Ticks from before it was declared are none of its own, but an `at` is always owed. */
+export function newRecord({ spec, jitterMs }: Timing, declaredAt: number): JobRecord {
+  return { spec, jitterMs: jitterMs || undefined, cursor: firstCursor(spec, declaredAt), log: [], page: 0 };
+}
+
+export function firstCursor(spec: Spec, declaredAt: number): number {
+  return 'at' in spec ? Math.min(declaredAt, spec.at - 1) : declaredAt;
+}
+
+export function sameTiming(a: Timing, b: Timing): boolean {
+  return (
+    (a.jitterMs ?? 0) === (b.jitterMs ?? 0) && (a.spec === b.spec || JSON.stringify(a.spec) === JSON.stringify(b.spec))
+  );
+}
+
+export function sameAttempt(a: Running, b: Running): boolean {
+  return a.at === b.at && a.request === b.request && a.attempt === b.attempt && a.session === b.session;
+}
+
+export function runId(job: string, at: number, request: string | undefined): string {
+  return `${job}@${new Date(at).toISOString()}${request === undefined ? '' : `#${request}`}`;
+}

@@ -1,0 +1,122 @@
+// One attempt at a tick, on this node.
+import { formatMs } from '../base/duration.js';
+import { hasCode, messageOf, SoloistError } from '../base/errors.js';
+import type { Outcome, RunEvent, RunReason } from '../base/events.js';
+import { outsideLocks } from '../base/lock-scope.js';
+import type { Node } from '../session/node.js';
+import { Hold, type Term } from '../session/term.js';
+import type { Trust } from '../session/trust.js';
+import type { Result } from './plan.js';
+import { type Running, runId } from './record.js';
+
+const ERROR_BYTES = 1000;
+const OUTPUT_BYTES = 1500;
+
+/** Its token is higher than that of each earlier run of the job. */
+export interface Run extends Term {
+  readonly job: string;
+  /** `JOB@INSTANT` for a tick, with `#REQUEST` after it for any other run. The same for each attempt. */
+  readonly id: string;
+  readonly scheduledAt: Date;
+  /** From 1. */
+  readonly attempt: number;
+  readonly reason: RunReason;
+  /** Adds to this run's history. The end of a long output is kept. */
+  report(details: { exitCode?: number; output?: string }): void;
+}
+
+export type JobHandler = (run: Run) => unknown;
+
+/** Cuts text to what it costs in the record, where a control character takes six bytes. */
+function clip(text: string, bytes: number, keep: 'start' | 'end'): string {
+  for (let length = bytes; ; length = Math.floor(length * 0.8)) {
+    const kept = (keep === 'start' ? text.slice(0, length) : text.slice(-length)).toWellFormed();
+    if (Buffer.byteLength(JSON.stringify(kept)) <= bytes + 2) return kept;
+  }
+}
+
+export class Attempt extends Hold implements Run {
+  readonly job: string;
+  /** @internal */
+  readonly entry: Running;
+  readonly #node: Node;
+  #reported: { exitCode?: number | undefined; output?: string | undefined } | undefined;
+  #unstick: (() => void) | undefined;
+
+  constructor(node: Node, trust: Trust, job: string, entry: Running, token: number) {
+    super(trust, token, () => {
+      this.#unstick = node.stuck.watch({ kind: 'run', name: this.id });
+    });
+    this.job = job;
+    this.entry = entry;
+    this.#node = node;
+  }
+
+  get id(): string {
+    return runId(this.job, this.entry.at, this.entry.request);
+  }
+
+  get scheduledAt(): Date {
+    return new Date(this.entry.at);
+  }
+
+  get attempt(): number {
+    return this.entry.attempt ?? 1;
+  }
+
+  get reason(): RunReason {
+    return this.entry.reason ?? 'tick';
+  }
+
+  report({ exitCode, output }: { exitCode?: number; output?: string }): void {
+    this.#reported = {
+      exitCode: Number.isInteger(exitCode) ? exitCode : this.#reported?.exitCode,
+      output: output ? clip(String(output), OUTPUT_BYTES, 'end') : this.#reported?.output,
+    };
+  }
+
+  /** @internal Never rejects. */
+  async perform(handler: JobHandler, timeoutMs: number | undefined, dueAt: number): Promise<Result> {
+    const { runtime, clock, events } = this.#node;
+    const latenessMs = clock.now() - dueAt;
+    const event = (): RunEvent => {
+      const { job, id, scheduledAt, attempt, reason, token } = this;
+      return { job, id, scheduledAt, attempt, reason, token, latenessMs };
+    };
+    if (events.has('runStarted')) events.emit('runStarted', event());
+    const startedAt = runtime.monotonic();
+    const timeOut = () => {
+      const problem = `The run passed its timeout of ${formatMs(timeoutMs ?? 0)}.`;
+      this.abort(new SoloistError('SOLOIST_TIMEOUT', problem, ''));
+    };
+    const timer = timeoutMs === undefined ? undefined : runtime.setTimer(timeoutMs, timeOut);
+    let outcome: Outcome = 'succeeded';
+    let error: unknown;
+    try {
+      await outsideLocks(handler, this);
+    } catch (thrown) {
+      outcome = 'failed';
+      error = thrown;
+    }
+    timer?.cancel();
+
+    // A handler that returns after its signal aborted may have stopped half way, so that is no success.
+    const aborted = this.abortReason;
+    if (aborted) {
+      outcome = hasCode(aborted, 'SOLOIST_TIMEOUT') ? 'timed-out' : 'aborted';
+      error = aborted;
+    }
+    this.finish();
+    this.#unstick?.();
+    if (events.has('runEnded')) {
+      const durationMs = runtime.monotonic() - startedAt;
+      events.emit('runEnded', { ...event(), outcome, durationMs, ...(outcome !== 'succeeded' && { error }) });
+    }
+    const detail =
+      outcome === 'succeeded'
+        ? this.#reported
+        : { error: clip(messageOf(error), ERROR_BYTES, 'start'), ...this.#reported };
+    const interrupted = outcome === 'aborted';
+    return { run: this.entry, outcome, endedAt: clock.now(), token: this.token, detail, interrupted };
+  }
+}

@@ -1,0 +1,47 @@
+// Which ticks of a lane are due, jitter and `delay` included. Pure.
+import { hash } from '../base/hash.js';
+import { timetableOf } from '../schedule/timetable.js';
+import type { Lane, Pending, Timing } from './record.js';
+
+export interface Stretch {
+  readonly first: number;
+  readonly last: number;
+  readonly count: number;
+}
+
+/** When a tick should start. Always before the next tick, so that jitter never changes their order. */
+export function dueAt(job: string, { spec, jitterMs }: Timing, tick: number): number {
+  if (!jitterMs) return tick;
+  const roomMs = (timetableOf(spec).next(tick) ?? Infinity) - tick;
+  return tick + Math.floor((hash(`${job}@${tick}`) / 2 ** 32) * Math.min(jitterMs, roomMs));
+}
+
+/** The lane's first tick that is not accounted for. A `delay` that has never run is due at once. */
+export function nextTick({ spec }: Timing, { cursor, finishedAt }: Lane): number | undefined {
+  if (!('delayMs' in spec)) return timetableOf(spec).next(cursor);
+  return Math.max(cursor + 1, finishedAt === undefined ? 0 : finishedAt + spec.delayMs);
+}
+
+/** The ticks in (`after`, `until`]. */
+export function between({ spec }: Timing, after: number, until: number): Stretch | undefined {
+  const timetable = timetableOf(spec);
+  const first = timetable.next(after);
+  if (first === undefined || first > until) return undefined;
+  if ((timetable.next(first) ?? Infinity) > until) return { first, last: first, count: 1 };
+  return { first, last: timetable.last(after, until) as number, count: timetable.count(after, until) };
+}
+
+/** The ticks that one entry of the queue stands for. */
+export function ticksOf({ at, until, spec }: Pending, timing: Timing): Stretch {
+  return (until !== undefined && between(spec ? { spec } : timing, at - 1, until)) || { first: at, last: at, count: 1 };
+}
+
+/** The lane's ticks that should have started by `now`. */
+export function dueTicks(job: string, timing: Timing, lane: Lane, now: number): Stretch | undefined {
+  if ('delayMs' in timing.spec) {
+    const tick = nextTick(timing, lane) as number;
+    return dueAt(job, timing, tick) <= now ? { first: tick, last: tick, count: 1 } : undefined;
+  }
+  const due = between(timing, lane.cursor, now);
+  return due && dueAt(job, timing, due.last) > now ? between(timing, lane.cursor, due.last - 1) : due;
+}
