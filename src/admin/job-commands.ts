@@ -1,0 +1,121 @@
+// Operating jobs. Each command is a conditional write to the job's record, so it is ordered with the claims.
+import { configError, type SoloistError } from '../base/errors.js';
+import type { HistoryEntry } from '../base/events.js';
+import { checkName, checkOptions } from '../base/input.js';
+import { describeEntry, readEntries } from '../jobs/history.js';
+import { JOBS, type JobRecord, newRecord, type Pending, runId } from '../jobs/record.js';
+import { backfillOf, enqueue, resume } from '../jobs/requests.js';
+import { ticksOf } from '../jobs/ticks.js';
+import { toInstant } from '../schedule/spec.js';
+import { LOOK_AGAIN_MS, notFound, type Survey } from './survey.js';
+
+export interface WaitOptions {
+  /** Resolves only when the runs have ended. */
+  wait?: boolean;
+  /** Ends the wait, not the runs. */
+  signal?: AbortSignal;
+}
+
+export interface BackfillOptions extends WaitOptions {
+  /** Dates, or ISO 8601 with an offset. Both ends are included. */
+  from: Date | string;
+  to: Date | string;
+  onProgress?: (progress: { done: number; total: number }) => void;
+}
+
+export interface Queued {
+  job: string;
+  /** The id of the first run. */
+  id: string;
+  /** How many runs were queued. */
+  count: number;
+  /** With `wait`: the last attempt of each run, as far as the history still had it. */
+  runs?: HistoryEntry[];
+}
+
+async function noSuchJob(survey: Survey, job: string): Promise<SoloistError> {
+  const [records, roster] = await Promise.all([survey.link.list(JOBS), survey.roster()]);
+  const declared = roster.duties.flatMap(({ jobs }) => [...jobs.keys()]);
+  return notFound('job', job, [...records.map((record) => JOBS.nameOf(record)), ...declared]);
+}
+
+type Edit = (record: JobRecord, now: number, lanes: (string | undefined)[]) => JobRecord;
+
+async function edit(survey: Survey, job: string, change: Edit): Promise<void> {
+  checkName(job, 'job');
+  const [now, roster, stored] = await Promise.all([survey.now(), survey.roster(), survey.link.read(JOBS, job)]);
+  const [definition] = roster.definitions(job);
+  const record = stored ?? (definition && newRecord(definition, now));
+  if (!record) throw await noSuchJob(survey, job);
+  const declaring = roster.members.filter(({ duties }) => duties.jobs.has(job));
+  const lanes = definition?.strategy === 'everywhere' ? declaring.map(({ session }) => session) : [undefined];
+  await survey.change([JOBS.key(job)], () =>
+    survey.link.update(JOBS, job, (value) => change(value ?? record, now, lanes)),
+  );
+}
+
+export function setPaused(survey: Survey, job: string, paused: boolean): Promise<void> {
+  return edit(survey, job, (record, now) => {
+    if ((record.paused ?? false) === paused) return record;
+    return paused ? { ...record, paused } : resume(record, now);
+  });
+}
+
+export function trigger(survey: Survey, job: string, options: WaitOptions): Promise<Queued> {
+  checkOptions(options, ['wait', 'signal'], 'trigger');
+  return request(survey, job, options, (_record, now, id) => [{ at: now, reason: 'trigger', request: id }, 1]);
+}
+
+export function backfill(survey: Survey, job: string, options: BackfillOptions): Promise<Queued> {
+  checkOptions(options, ['from', 'to', 'wait', 'signal', 'onProgress'], 'backfill');
+  const [from, to] = [toInstant(options.from, 'from'), toInstant(options.to, 'to')];
+  // Ticks still to come are the schedule's own, and would run twice.
+  return request(survey, job, options, (record, now, id) => backfillOf(record, from, Math.min(to, now), id));
+}
+
+async function request(
+  survey: Survey,
+  job: string,
+  options: WaitOptions & Pick<BackfillOptions, 'onProgress'>,
+  make: (record: JobRecord, now: number, id: string) => [Pending, number],
+): Promise<Queued> {
+  const { link } = survey;
+  const id = link.runtime.uniqueId();
+  const queued = { job, id: '', count: 0 };
+  await edit(survey, job, (record, now, lanes) => {
+    const [work, count] = make(record, now, id);
+    Object.assign(queued, { id: runId(job, work.at, id), count: count * lanes.length });
+    return enqueue(job, record, work, lanes);
+  });
+  if (!options.wait) return queued;
+
+  // Gathered while waiting, since a long backfill outruns the history.
+  const runs = new Map<string, HistoryEntry>();
+  for (let pauseMs = LOOK_AGAIN_MS; ; pauseMs = Math.min(1.2 * pauseMs, 5 * LOOK_AGAIN_MS)) {
+    options.signal?.throwIfAborted();
+    const [record, entries = []] = await readEntries(link, job);
+    if (!record) throw await noSuchJob(survey, job);
+    for (const entry of entries.filter((other) => other[6]?.request === id)) {
+      const run = describeEntry(job, entry);
+      // Under `everywhere`, one id is run on each node.
+      runs.set(record.lanes ? `${run.id} ${run.node}` : run.id, run);
+    }
+    const open = [...(record.queue ?? []), ...(record.running ?? [])].filter((work) => work.request === id);
+    const left = open.reduce((sum, work) => sum + ticksOf(work, record).count, 0);
+    options.onProgress?.({ done: queued.count - left, total: queued.count });
+    if (left === 0) return { ...queued, runs: [...runs.values()] };
+    await link.pause(pauseMs);
+  }
+}
+
+export async function history(survey: Survey, job: string, options: { limit?: number }): Promise<HistoryEntry[]> {
+  checkOptions(options, ['limit'], 'history');
+  const { limit = Infinity } = options;
+  if (!(limit >= 1)) throw configError('limit: is not a count.', 'Use 1 or more.');
+  const [record, entries = []] = await readEntries(survey.link, checkName(job, 'job'), limit);
+  if (!record && (await survey.roster()).definitions(job).length === 0) throw await noSuchJob(survey, job);
+  return entries
+    .slice(-limit)
+    .reverse()
+    .map((entry) => describeEntry(job, entry));
+}

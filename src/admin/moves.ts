@@ -1,0 +1,139 @@
+// Moving leaders. Only its holder ends a term, so a move is a request in the role's record, and then a wait.
+import { type Duration, formatMs, toMs } from '../base/duration.js';
+import { messageOf } from '../base/errors.js';
+import { checkOptions, oneOf } from '../base/input.js';
+import { ROLES, type RoleRecord } from '../roles/records.js';
+import type { Roster } from '../roles/roster.js';
+import { checkKnown, LOOK_AGAIN_MS, leaderOf, type Survey } from './survey.js';
+
+export interface Move {
+  role: string;
+  /** Node names: the leader before, and the leader after or the one intended. */
+  from: string | null;
+  to: string | null;
+  /** `planned` is for a dry run. */
+  result: 'moved' | 'already-right' | 'planned' | 'failed';
+  /** Why it failed. */
+  reason?: string;
+}
+
+export interface MoveOptions {
+  /** How long to wait for each move. Default 30s. */
+  timeout?: Duration;
+}
+
+export interface RebalanceOptions extends MoveOptions {
+  /** Default: every role, jobs' own too. */
+  roles?: readonly string[];
+  dryRun?: boolean;
+  onProgress?: (progress: { done: number; total: number }) => void;
+}
+
+const AT_A_TIME = 100;
+
+export const moveTimeoutMs = ({ timeout = 30_000 }: MoveOptions): number => toMs(timeout, 'timeout');
+
+export async function rebalance(survey: Survey, options: RebalanceOptions): Promise<Move[]> {
+  checkOptions(options, ['roles', 'dryRun', 'timeout', 'onProgress'], 'rebalance');
+  const timeoutMs = moveTimeoutMs(options);
+  const dryRun = oneOf(options.dryRun, 'dryRun', [false, true]);
+  const [roster, records] = await Promise.all([survey.roster(), survey.link.readAll(ROLES, () => {})]);
+  const known = roster.roleNames();
+  for (const role of options.roles ?? []) if (!known.has(role)) checkKnown('role', role, known);
+
+  const moves = [...new Set(options.roles?.length ? options.roles : known)].sort().map((role): Move => {
+    const [leader, preferred] = [leaderOf(roster, records.get(role)), roster.preferred(role)];
+    const move = { role, from: leader?.name ?? null, to: preferred?.name ?? null };
+    if (!preferred) return { ...move, result: 'failed', reason: 'no live, ready, undrained node may lead it' };
+    return { ...move, result: leader === preferred ? 'already-right' : 'planned' };
+  });
+  const planned = dryRun ? [] : moves.filter(({ result }) => result === 'planned');
+  for (let done = 0; done < planned.length; ) {
+    const wave = planned.slice(done, done + AT_A_TIME);
+    await carryOut(survey, wave, timeoutMs, (role) => roster.preferred(role)?.session);
+    done += wave.length;
+    options.onProgress?.({ done, total: planned.length });
+  }
+  return moves;
+}
+
+export async function stepDown(survey: Survey, role: string, options: MoveOptions): Promise<Move> {
+  checkOptions(options, ['timeout'], 'stepDown');
+  const timeoutMs = moveTimeoutMs(options);
+  const roster = await survey.roster();
+  checkKnown('role', role, roster.roleNames());
+  const leader = leaderOf(roster, await survey.link.read(ROLES, role));
+  const move: Move = { role, from: leader?.name ?? null, to: null, result: 'planned' };
+  if (!leader) return { ...move, result: 'failed', reason: 'it has no leader' };
+  await carryOut(survey, [move], timeoutMs, () => undefined);
+  return move;
+}
+
+/** Waits for a drained node's roles to go. Its own seats hand them over, so there is nothing to ask. */
+export async function awaitDrain(survey: Survey, node: string, moves: Move[], timeoutMs: number): Promise<void> {
+  await awaitMoves(survey, moves, timeoutMs, ({ role }, record, roster) => {
+    const leader = leaderOf(roster, record);
+    return leader ? leader.name !== node : !roster.preferred(role);
+  });
+}
+
+/** Asks for each role to go to a session or, with none, to anyone under a new term. Fills in the results. */
+async function carryOut(
+  survey: Survey,
+  moves: Move[],
+  timeoutMs: number,
+  target: (role: string) => string | undefined,
+) {
+  const { link } = survey;
+  const asked = new Map<string, string | undefined>();
+  const ask = async (move: Move) => {
+    const to = target(move.role);
+    try {
+      await link.update(ROLES, move.role, (record) => {
+        asked.set(move.role, record?.holder?.term);
+        if (!record?.holder) return to === undefined ? record : { next: to };
+        return record.holder.session === to ? record : { ...record, request: to === undefined ? {} : { to } };
+      });
+    } catch (error) {
+      Object.assign(move, { result: 'failed', reason: messageOf(error) });
+    }
+  };
+  const keys = moves.map(({ role }) => ROLES.key(role));
+  await survey.change(keys, () => Promise.all(moves.map(ask)));
+  await awaitMoves(survey, moves, timeoutMs, (move, record, roster) => {
+    const leader = leaderOf(roster, record);
+    const to = target(move.role);
+    if (!leader || (leader.session !== to && record?.holder?.term === asked.get(move.role))) return false;
+    if (to !== undefined && leader.session !== to) move.reason = `${leader.name} took it instead`;
+    return true;
+  });
+}
+
+async function awaitMoves(
+  survey: Survey,
+  moves: Move[],
+  timeoutMs: number,
+  isOver: (move: Move, record: RoleRecord | undefined, roster: Roster) => boolean,
+): Promise<void> {
+  const { link } = survey;
+  const deadline = link.runtime.monotonic() + timeoutMs;
+  for (let open = moves; ; await link.pause(LOOK_AGAIN_MS)) {
+    open = open.filter(({ result }) => result === 'planned');
+    const records = await Promise.all(open.map(({ role }) => link.read(ROLES, role)));
+    const roster = await survey.roster();
+    const late = link.runtime.monotonic() >= deadline;
+    for (const [index, move] of open.entries()) {
+      const leader = leaderOf(roster, records[index]);
+      if (isOver(move, records[index], roster)) {
+        move.result = move.reason ? 'failed' : 'moved';
+        if (!move.reason) move.to = leader?.name ?? null;
+      } else if (late) {
+        move.result = 'failed';
+        move.reason = leader
+          ? `${leader.name} was still at work after ${formatMs(timeoutMs)}; it hands over when that ends`
+          : `no node took it within ${formatMs(timeoutMs)}`;
+      }
+    }
+    if (open.every(({ result }) => result !== 'planned')) return;
+  }
+}

@@ -1,0 +1,58 @@
+// What an operator's command reads before it acts.
+import { quote, SoloistError } from '../base/errors.js';
+import { checkName, suggest } from '../base/input.js';
+import type { Link } from '../records/link.js';
+import type { RoleRecord } from '../roles/records.js';
+import type { Member, Roster } from '../roles/roster.js';
+import { RosterReader } from '../roles/roster-reader.js';
+import type { StoredRecord } from '../stores/contract.js';
+
+/** How often a command that waits for nodes looks again. */
+export const LOOK_AGAIN_MS = 50;
+
+export class Survey {
+  readonly link: Link;
+  readonly #reader: RosterReader;
+
+  constructor(link: Link) {
+    this.link = link;
+    this.#reader = new RosterReader(link);
+  }
+
+  async roster(onCorrupt: (record: StoredRecord) => void = () => {}): Promise<Roster> {
+    return (await this.#reader.read(onCorrupt)).roster;
+  }
+
+  now(): Promise<number> {
+    return this.link.call('now', () => this.link.store.now());
+  }
+
+  /** Makes a change and tells the nodes. They are told after a failure too, as the write may have landed. */
+  async change(keys: readonly string[], write: () => Promise<unknown>): Promise<void> {
+    const announce = () => this.link.call('announce', () => this.link.store.announce(keys));
+    try {
+      await write();
+    } catch (error) {
+      if ((error as SoloistError).code === 'SOLOIST_UNREACHABLE') await announce().catch(() => {});
+      throw error;
+    }
+    await announce();
+  }
+}
+
+export function leaderOf(roster: Roster, record: RoleRecord | undefined): Member | undefined {
+  return roster.member(record?.holder?.session);
+}
+
+export function notFound(what: string, name: string, known: Iterable<string>): SoloistError {
+  return new SoloistError(
+    'SOLOIST_NOT_FOUND',
+    `There is no ${what} ${quote(name)}.`,
+    suggest(name, [...new Set(known)]),
+  );
+}
+
+export function checkKnown(what: string, name: string, known: Iterable<string>): void {
+  const names = [...known];
+  if (!names.includes(checkName(name, what))) throw notFound(what, name, names);
+}

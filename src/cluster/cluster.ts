@@ -1,0 +1,250 @@
+// Wires the parts of one node together, starts them, and stops them in order.
+import { type Admin, AdminClient } from '../admin/admin.js';
+import type { Listener } from '../base/emitter.js';
+import type { ClusterEvents } from '../base/events.js';
+import { checkFunction, oneOf } from '../base/input.js';
+import { settlesWithin } from '../base/runtime.js';
+import type { JobOptions } from '../jobs/options.js';
+import type { JobHandler } from '../jobs/run.js';
+import { type BuiltInStrategy, type Job, Scheduler } from '../jobs/scheduler.js';
+import type { Strategy } from '../jobs/strategy.js';
+import type { Lock } from '../locks/lock.js';
+import { type LockOptions, Locks, type TryLockOptions, type WithLockOptions } from '../locks/locks.js';
+import type { Link } from '../records/link.js';
+import { Elections, stuckError } from '../roles/elections.js';
+import { Fleet } from '../roles/fleet.js';
+import { Rebalancer } from '../roles/rebalancer.js';
+import { type LeadOptions, type Observer, type Role, RoleHandle, type RoleOptions } from '../roles/role.js';
+import { Node } from '../session/node.js';
+import type { Term } from '../session/term.js';
+import { Janitor } from './janitor.js';
+import { callTimeoutMs, type Settings } from './options.js';
+
+type Leader = (term: Term) => unknown;
+type Locked<T> = (lock: Lock) => T | Promise<T>;
+
+/** One node of a cluster. */
+export interface Cluster extends AsyncDisposable {
+  /** The cluster's name. */
+  readonly name: string;
+  /** This node's name. */
+  readonly node: string;
+  /** Whether this node has a session that it can trust now. */
+  readonly connected: boolean;
+  readonly admin: Admin;
+
+  /** Runs `handler` at each tick, on one node of those that schedule this job. */
+  schedule(name: string, options: JobOptions, handler: JobHandler): Job;
+  /** Names a strategy of your own, or gives a built-in one another name. Call it before `schedule`. */
+  registerStrategy(name: string, strategy: Strategy | BuiltInStrategy): void;
+
+  /** Campaigns for a role until `stop()`. */
+  role(name: string, options?: RoleOptions): Role;
+  /** Leads while `callback` runs, then queues again behind the other candidates. */
+  lead(name: string, callback: Leader, options?: LeadOptions): Role;
+  lead(name: string, options: LeadOptions, callback: Leader): Role;
+  /** Follows a role without campaigning. */
+  observe(name: string): Observer;
+  /** A node that is not ready hands over its roles and claims no tick. Its locks are untouched. */
+  setReady(ready: boolean): void;
+
+  /** Waits its turn. Rejects with SOLOIST_BUSY when `wait` is over. */
+  lock(name: string, options?: LockOptions): Promise<Lock>;
+  /** Undefined when the lock is busy. */
+  tryLock(name: string, options?: TryLockOptions): Promise<Lock | undefined>;
+  withLock<T>(name: string, work: Locked<T>): Promise<T>;
+  withLock<T>(name: string, options: WithLockOptions, work: Locked<T>): Promise<T>;
+
+  on<E extends keyof ClusterEvents>(event: E, listener: Listener<ClusterEvents[E]>): this;
+  off<E extends keyof ClusterEvents>(event: E, listener: Listener<ClusterEvents[E]>): this;
+
+  /**
+   * Lets runs finish, asks leaders and lock holders to end, hands everything over and disconnects. Work that outlasts
+   * `shutdownTimeout` is named in a SOLOIST_STUCK rejection, and its holds are left to expire.
+   */
+  close(): Promise<void>;
+}
+
+/** Runs are left to finish for this share of `shutdownTimeout`. The rest is for obeying their signals. */
+const DRAIN_SHARE = 0.8;
+
+export class ClusterNode implements Cluster {
+  readonly name: string;
+  readonly node: string;
+  readonly admin: Admin;
+  readonly #node: Node;
+  readonly #fleet: Fleet;
+  readonly #elections: Elections;
+  readonly #rebalancer: Rebalancer;
+  readonly #scheduler: Scheduler;
+  readonly #locks: Locks;
+  readonly #janitor: Janitor;
+  #closed: Promise<void> | undefined;
+
+  constructor(link: Link, settings: Settings) {
+    this.name = settings.cluster;
+    this.node = settings.name;
+    this.admin = new AdminClient(link, settings.cluster);
+    this.#node = new Node(link, settings);
+    this.#fleet = new Fleet(this.#node, settings.ready);
+    this.#elections = new Elections(this.#node, this.#fleet);
+    this.#rebalancer = new Rebalancer(this.#elections, settings.rebalance);
+    this.#scheduler = new Scheduler(this.#elections);
+    this.#locks = new Locks(this.#node);
+    this.#janitor = new Janitor(this.#node);
+  }
+
+  /** @internal */
+  async start(): Promise<void> {
+    const { link, clock, presence, liveness, watcher, keepers, stuck } = this.#node;
+    const fleet = this.#fleet;
+    const everythingChanged = async () => {
+      const all = [...keepers.all.values()];
+      for (const keeper of all) keeper.refresh();
+      await Promise.all([fleet.reload(), ...all.map((keeper) => keeper.settled())]);
+    };
+    fleet.onChange = () => {
+      this.#rebalancer.rosterChanged();
+      keepers.wakeAll();
+    };
+    liveness.onChange = () => {
+      fleet.adopt(fleet.roster);
+      keepers.wakeAll();
+      this.#janitor.expectRubbish();
+    };
+    clock.onSync = () => this.#scheduler.alarm.arm();
+    stuck.onChange = () => fleet.candidacy.publish();
+    presence.onRenewal = () => {
+      keepers.recheck();
+      clock.sync().catch((error) => link.report(error));
+    };
+    try {
+      await clock.sync();
+      await presence.join();
+      await watcher.start({
+        everythingChanged,
+        changed: (keys) => {
+          for (const key of keys) keepers.all.get(key)?.refresh();
+          if (keys.some((key) => fleet.dependsOn(key))) void fleet.reload();
+        },
+        sessionsChanged: () => void fleet.reload(),
+        expired: (session) => void liveness.ask(session),
+      });
+      await fleet.start();
+    } catch (error) {
+      await this.#disconnect(true);
+      throw error;
+    }
+    presence.onChange = () => {
+      fleet.candidacy.publish();
+      void everythingChanged();
+    };
+    fleet.candidacy.publish();
+    this.#janitor.expectRubbish();
+    clock.refine().catch((error) => link.report(error));
+  }
+
+  get connected(): boolean {
+    return this.#node.presence.session !== undefined;
+  }
+
+  schedule(name: string, options: JobOptions, handler: JobHandler): Job {
+    return this.#scheduler.schedule(name, options, handler);
+  }
+
+  registerStrategy(name: string, strategy: Strategy | BuiltInStrategy): void {
+    this.#scheduler.registerStrategy(name, strategy);
+  }
+
+  role(name: string, options: RoleOptions = {}): Role {
+    return new RoleHandle(this.#elections, name, options);
+  }
+
+  lead(name: string, first: Leader | LeadOptions, second?: Leader | LeadOptions): Role {
+    const [callback, options = {}] = typeof first === 'function' ? [first, second] : [second, first];
+    checkFunction(callback, 'The leader callback');
+    return new RoleHandle(this.#elections, name, options as LeadOptions, callback as Leader);
+  }
+
+  observe(name: string): Observer {
+    return this.role(name, { autoStart: false });
+  }
+
+  setReady(ready: boolean): void {
+    this.#fleet.candidacy.ready = oneOf(ready, 'ready', [true, false]);
+    this.#fleet.candidacy.publish();
+    this.#node.keepers.wakeAll();
+  }
+
+  lock(name: string, options: LockOptions = {}): Promise<Lock> {
+    return this.#locks.lock(name, options);
+  }
+
+  tryLock(name: string, options: TryLockOptions = {}): Promise<Lock | undefined> {
+    return this.#locks.tryLock(name, options);
+  }
+
+  withLock<T>(name: string, first: WithLockOptions | Locked<T>, work?: Locked<T>): Promise<T> {
+    if (typeof first === 'function') return this.#locks.withLock(name, {}, first);
+    return this.#locks.withLock(name, first ?? {}, work as Locked<T>);
+  }
+
+  on<E extends keyof ClusterEvents>(event: E, listener: Listener<ClusterEvents[E]>): this {
+    this.#node.events.on(event, listener);
+    return this;
+  }
+
+  off<E extends keyof ClusterEvents>(event: E, listener: Listener<ClusterEvents[E]>): this {
+    this.#node.events.off(event, listener);
+    return this;
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #close(): Promise<void> {
+    const { runtime, options } = this.#node;
+    const elections = this.#elections;
+    const scheduler = this.#scheduler;
+    const startedAt = runtime.monotonic();
+    elections.closing = true;
+    this.#rebalancer.stop();
+    for (const handle of [...scheduler.jobs.values(), ...elections.campaigners.values()]) void handle.stop();
+    const seats = elections.seats();
+
+    // Runs and leaders may need locks to finish, so locks are given up last.
+    const ended = Promise.all([scheduler.drained(), ...seats.map((seat) => seat.ended())]);
+    if (!(await settlesWithin(runtime, options.shutdownTimeoutMs * DRAIN_SHARE, ended))) scheduler.abort();
+    const leftMs = options.shutdownTimeoutMs - (runtime.monotonic() - startedAt);
+    await settlesWithin(runtime, leftMs, Promise.all([ended, this.#locks.drain()]));
+
+    const work = [...scheduler.work(), ...elections.work, ...this.#locks.work()];
+    // Ending the session would free everything by itself. Releases and their announcements make it quicker.
+    await this.#flush(Promise.all(seats.map((seat) => seat.settled())));
+    await this.#disconnect(work.length === 0);
+    if (work.length > 0) throw stuckError(work, 'The session is left to expire: end this process within its ttl.');
+  }
+
+  async #flush(writes: Promise<unknown>): Promise<void> {
+    const { runtime, link, options, presence } = this.#node;
+    const sent = Promise.all([writes, this.#fleet.candidacy.published()]).then(() => link.announced());
+    if (presence.session) await settlesWithin(runtime, callTimeoutMs(options.ttlMs), sent);
+  }
+
+  async #disconnect(release: boolean): Promise<void> {
+    const { presence, link, watcher, stuck, keepers } = this.#node;
+    await presence.end(release);
+    const closed = link.close();
+    for (const part of [watcher, stuck, this.#janitor, this.#rebalancer, this.#scheduler.alarm]) part.stop();
+    for (const keeper of keepers.all.values()) keeper.cancelTimer();
+    this.#elections.closed();
+    this.#locks.closed();
+    await closed;
+  }
+}
