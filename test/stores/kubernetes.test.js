@@ -6,6 +6,7 @@ import { useServer } from '../support/server.js';
 import { access } from './kubernetes/access.js';
 import { example } from './kubernetes/example.js';
 import { faults } from './kubernetes/faults.js';
+import { nodes } from './kubernetes/nodes.js';
 
 const server = useServer(() => startKubernetes({ manifest: rbacManifest }));
 // The suites read their server's members lazily, once it is up.
@@ -20,4 +21,5 @@ describe.each([
 
 access(server);
 faults(server);
+nodes(server);
 example(server);
