@@ -1,0 +1,64 @@
+// A shell command as the work of a job or a role.
+import type { Run } from '../jobs/run.js';
+import type { Term } from '../session/term.js';
+import { type Stream, startProgram } from './program.js';
+
+const KEPT_CHARACTERS = 2000;
+const LONGEST_LINE = 16_384;
+/** A run is aborted for the last fifth of `shutdownTimeout`, 5s by default, and must be gone within that. */
+const RUN_KILL_AFTER_MS = 4000;
+export const KILL_AFTER_MS = 10_000;
+
+export interface Command {
+  command: string;
+  /** Default /bin/sh. */
+  shell?: string;
+  cwd?: string;
+  env?: Readonly<Record<string, string>>;
+  /** Its standard input. */
+  input?: string;
+}
+
+/** Takes each line that a command prints, without its newline. */
+export type OnLine = (line: string, stream: Stream) => void;
+
+/** What a program is told of its hold. A job's variables are cleared for any other, which may run inside a job. */
+export function environmentOf(node: string, term: Term | Run): Record<string, string | undefined> {
+  const run = 'report' in term ? term : undefined;
+  return {
+    SOLOIST_NODE: node,
+    SOLOIST_TOKEN: String(term.token),
+    SOLOIST_JOB: run?.job,
+    SOLOIST_RUN_ID: run?.id,
+    SOLOIST_SCHEDULED_AT: run?.scheduledAt.toISOString(),
+  };
+}
+
+/** Resolves once the command's process group is gone, and rejects unless it exited with 0. */
+export async function runCommand(
+  { node }: { node: string },
+  { command, shell = '/bin/sh', cwd, env, input }: Command,
+  term: Term | Run,
+  onLine: OnLine = (line, stream) => process[stream].write(`${line}\n`),
+): Promise<void> {
+  const run = 'report' in term ? term : undefined;
+  const unended = { stdout: '', stderr: '' };
+  let output = '';
+  const { exitCode, signal, error } = await startProgram([shell, '-c', command], term, {
+    cwd,
+    input,
+    env: { ...env, ...environmentOf(node, term) },
+    killAfterMs: run ? RUN_KILL_AFTER_MS : KILL_AFTER_MS,
+    onOutput(text, stream) {
+      output = (output + text).slice(-KEPT_CHARACTERS);
+      const lines = (unended[stream] + text).split(/\r?\n/);
+      unended[stream] = (lines.at(-1) as string).length < LONGEST_LINE ? (lines.pop() as string) : '';
+      for (const line of lines) onLine(line, stream);
+    },
+  }).exited;
+  for (const stream of ['stdout', 'stderr'] as const) if (unended[stream]) onLine(unended[stream], stream);
+  run?.report({ exitCode, output });
+  if (error) throw error;
+  if (exitCode === 0) return;
+  throw new Error(signal ? `The command was ended by ${signal}.` : `The command exited with code ${exitCode}.`);
+}

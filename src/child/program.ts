@@ -1,0 +1,155 @@
+// Runs a program under a term. The watchdog (watchdog.js) holds a copy of the term's deadline, on the monotonic clock
+// that all processes of a host share. If this process stalls, the copy is not extended, and the program is killed.
+import { type ChildProcess, fork } from 'node:child_process';
+import { constants } from 'node:os';
+import { configError, quote, type SoloistError } from '../base/errors.js';
+import type { Term } from '../session/term.js';
+import { lostError } from '../session/trust.js';
+
+/** The kill is sent this long before the deadline, since timers fire late. */
+const HEAD_START_MS = 15;
+
+export type Stream = 'stdout' | 'stderr';
+
+export interface ProgramOptions {
+  /** Added to this process's own. */
+  env: Readonly<Record<string, string | undefined>>;
+  cwd?: string | undefined;
+  /** From the request to stop until SIGKILL. */
+  killAfterMs: number;
+  /** Takes the output. Without it, the program has this process's standard input and output. */
+  onOutput?: (text: string, stream: Stream) => void;
+  /** Standard input, with `onOutput`. */
+  input?: string | undefined;
+}
+
+export interface Exit {
+  /** As a shell gives it: 128 + the number of a fatal signal, 127 when not found, 126 when not started otherwise. */
+  exitCode: number;
+  signal?: NodeJS.Signals;
+  /** It could not start, or was killed for its deadline. */
+  error?: SoloistError;
+}
+
+export interface Program {
+  /** Resolves once its whole process group is gone. Never rejects. */
+  readonly exited: Promise<Exit>;
+  /** Signals the group. */
+  signal(signal: NodeJS.Signals): void;
+  /** Signals the group, and kills it after `killAfterMs`. Only the first call counts. */
+  stop(signal: NodeJS.Signals): void;
+}
+
+type Report =
+  | { type: 'started'; pid: number }
+  | { type: 'output'; stream: Stream; text: string }
+  | { type: 'failed'; code: string }
+  | { type: 'ended'; code: number | null; signal: NodeJS.Signals | null; expired: boolean }
+  | { type: 'unwatched' };
+
+class Watchdog {
+  static #current: Watchdog | undefined;
+  readonly #process: ChildProcess;
+  readonly #listeners = new Map<number, (report: Report) => void>();
+  #ids = 0;
+
+  static get current(): Watchdog {
+    Watchdog.#current ??= new Watchdog();
+    return Watchdog.#current;
+  }
+
+  constructor() {
+    // In a session of its own, so that a signal to this process's group, SIGSTOP or SIGKILL, does not reach it.
+    const env = { ...process.env, NODE_OPTIONS: undefined };
+    this.#process = fork(new URL('watchdog.js', import.meta.url), { detached: true, execArgv: [], env });
+    this.#process.on('message', (report: Report & { id: number }) => this.#listeners.get(report.id)?.(report));
+    const gone = () => {
+      if (Watchdog.#current === this) Watchdog.#current = undefined;
+      for (const listener of this.#listeners.values()) listener({ type: 'unwatched' });
+    };
+    this.#process.on('error', gone).on('disconnect', gone).unref();
+  }
+
+  /** An idle watchdog does not keep this process alive. */
+  open(listener: (report: Report) => void) {
+    const id = ++this.#ids;
+    this.#listeners.set(id, listener);
+    this.#process.channel?.ref();
+    return {
+      send: (order: object) => void this.#process.send?.({ id, ...order }, () => {}),
+      close: () => {
+        this.#listeners.delete(id);
+        if (this.#listeners.size === 0) this.#process.channel?.unref();
+      },
+    };
+  }
+}
+
+export function startProgram(argv: readonly string[], term: Term, options: ProgramOptions): Program {
+  if (process.platform === 'win32') {
+    throw configError('Commands need process groups, which Windows lacks.', 'Use a module, or WSL.');
+  }
+  term.signal.throwIfAborted();
+  const { cwd = process.cwd(), input, killAfterMs, onOutput } = options;
+  // The clock is read first, so that a stall between the two reads makes the deadline earlier.
+  const deadline = () => Number(process.hrtime.bigint()) / 1e6 + term.remainingMs - HEAD_START_MS;
+  let pid: number | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  let end: (exit: Exit) => void;
+  const exited = new Promise<Exit>((resolve) => {
+    end = (exit) => {
+      clearTimeout(timer);
+      term.signal.removeEventListener('abort', onAbort);
+      line.close();
+      resolve(exit);
+    };
+  });
+
+  const line = Watchdog.current.open((report) => {
+    if (report.type === 'started') pid = report.pid;
+    else if (report.type === 'output') onOutput?.(report.text, report.stream);
+    else if (report.type === 'failed') end(notStarted(argv[0], report.code));
+    else if (report.type === 'ended') {
+      const { code, signal, expired } = report;
+      const exit = signal ? killedBy(signal) : { exitCode: code ?? 1 };
+      end(expired ? { ...exit, error: lostError('its deadline came, and the command was killed') } : exit);
+    } else {
+      killGroup(pid);
+      end({ ...killedBy('SIGKILL'), error: lostError('its watchdog process died, and the command was killed') });
+    }
+  });
+  const extend = () => {
+    clearTimeout(timer);
+    line.send({ type: 'extend', deadline: deadline() });
+    timer = setTimeout(extend, Math.min(500, Math.max(10, term.remainingMs / 10)));
+  };
+  const stop = (signal: NodeJS.Signals) => line.send({ type: 'stop', signal });
+  const onAbort = () => {
+    extend();
+    stop('SIGTERM');
+  };
+
+  const env = { ...process.env, ...options.env };
+  line.send({ type: 'start', argv, cwd, env, input, capture: Boolean(onOutput), killAfterMs, deadline: deadline() });
+  extend();
+  term.signal.addEventListener('abort', onAbort);
+  return { exited, stop, signal: (signal) => line.send({ type: 'signal', signal }) };
+}
+
+function killedBy(signal: NodeJS.Signals): Exit {
+  return { exitCode: 128 + constants.signals[signal], signal };
+}
+
+function notStarted(file: string | undefined, code: string): Exit {
+  const remedy = 'Check that the program and its working folder exist, and that it may be run.';
+  const error = configError(`${quote(file)} could not be started (${code}).`, remedy);
+  return { exitCode: code === 'ENOENT' ? 127 : 126, error };
+}
+
+function killGroup(pid: number | undefined): void {
+  try {
+    if (pid !== undefined) process.kill(-pid, 'SIGKILL');
+  } catch {
+    // It has ended already.
+  }
+}
