@@ -1,0 +1,45 @@
+// Judges a recorded history against the promises. Nothing here imports the product.
+//
+// A history is an array of plain events, in any order; those of one instant keep the order of the array. Each has
+//   type
+//   at    milliseconds on one axis that all processes share, and that no fault touches
+//   node  one life of one process: a restart takes a new value
+//
+//   held      { name, token }    The term was valid. Take `at` BEFORE reading `valid`, so that a freeze between the
+//                                two cannot fake an overlap. Names are distinct across roles and locks.
+//   granted   { name, token }    The events of a role, as they were emitted.
+//   revoked   { name, token }
+//   finished  { name, token, held, excused }
+//                                Work under a term or run ended. `held`: its `remainingMs` was above 0.
+//                                `excused`: its session was lost or closed meanwhile, or its `maxHold` passed.
+//   run       { job, id, attempt, token, scheduledAt, storeNow? }
+//                                A handler was called. Both instants are milliseconds since the epoch.
+//   running   { job, token }     The run was valid: as `held`.
+//   history   { job, entries }   What `admin.history(job)` gave. Several readings are merged, so a long test reads
+//                                often enough that no entry leaves the ring unseen.
+//   asked     { name, id }       A wait for a lock began; `id` is unique within the node.
+//   answered  { id }             It ended, in any way.
+//   gone      {}                 The process died, or began to close.
+//
+// `jobs` maps a job's name to { overlap?, strategy?, repeats?, everyMs? }. `repeats` is true under `retry` or
+// `onCrash: 'rerun'`. `everyMs` is a number, or a list if the schedule changed; without it ticks are not counted.
+//
+// Each check returns a list of { check, message }, which is empty when all is well. Other event types are ignored.
+import { checkClaims, checkOverlapPolicy } from './runs.js';
+import { checkAlternation, checkOneHolder, checkTokens, checkWorkEndsFirst } from './terms.js';
+
+export { checkRecovery } from './recovery.js';
+export { checkAccounting, checkClaims, checkNotEarly, checkOverlapPolicy } from './runs.js';
+export { checkAlternation, checkOneHolder, checkTokens, checkWorkEndsFirst } from './terms.js';
+
+/** The checks that hold for any history, however early it was cut off. */
+export function checkSafety(history, jobs = {}) {
+  return [
+    ...checkOneHolder(history),
+    ...checkTokens(history),
+    ...checkAlternation(history),
+    ...checkWorkEndsFirst(history),
+    ...checkClaims(history, jobs),
+    ...checkOverlapPolicy(history, jobs),
+  ];
+}
