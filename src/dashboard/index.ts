@@ -1,0 +1,2 @@
+export type { DashboardOptions } from './guard.js';
+export { dashboardHandler } from './handler.js';
