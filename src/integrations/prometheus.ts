@@ -1,0 +1,167 @@
+// Prometheus metrics. No label is `job`, `cluster` or `node`: Prometheus and its operators set those on every target.
+import { Counter, Gauge, Histogram, type Registry, type RegistryContentType, register } from 'prom-client';
+import type { JobStatus, Status } from '../admin/status.js';
+import { configError, hasCode } from '../base/errors.js';
+import { checkOptions } from '../base/input.js';
+import { settlesWithin, systemRuntime } from '../base/runtime.js';
+import type { Cluster } from '../cluster/cluster.js';
+
+export interface MetricsOptions {
+  /** Default: prom-client's global registry. Several clusters may share one. */
+  registry?: Registry<RegistryContentType>;
+}
+
+/** Well inside Prometheus's default scrape timeout of 10 s. */
+const STATUS_WAIT_MS = 3000;
+const QUICK_SECONDS = [0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60];
+const RUN_SECONDS = [0.01, 0.1, 1, 10, 60, 300, 1800, 7200];
+const CONNECTED = 'soloist_connected';
+
+/** One node, as scrapes see it. */
+class Source {
+  readonly cluster: Cluster;
+  /** Each role that it has led, and whether it still does. */
+  readonly leads = new Map<string, boolean>();
+  closed = false;
+  #reading: Promise<Status | undefined> | undefined;
+
+  constructor(cluster: Cluster) {
+    this.cluster = cluster;
+  }
+
+  /** Undefined when the store fails or is slow. All metrics and scrapes share one read, until that read has ended. */
+  status(): Promise<Status | undefined> {
+    if (this.#reading) return this.#reading;
+    const read = this.cluster.admin
+      .status()
+      .catch((error) => {
+        this.closed = hasCode(error, 'SOLOIST_CLOSED');
+        return undefined;
+      })
+      .finally(() => {
+        this.#reading = undefined;
+      });
+    this.#reading = settlesWithin(systemRuntime, STATUS_WAIT_MS, read).then((inTime) => (inTime ? read : undefined));
+    return this.#reading;
+  }
+}
+
+/** A value, then its labels after `cluster_name`. With no value there is no series. */
+type Sample = [value: number | boolean | undefined, ...labels: string[]];
+
+const seconds = (instant: string | null | undefined) => (instant ? Date.parse(instant) / 1000 : undefined);
+
+function createMetrics(registry: Registry<RegistryContentType>) {
+  const sources = new Set<Source>();
+  const describe = (name: string, help: string, labels: string[]) => ({
+    name,
+    help,
+    labelNames: ['cluster_name', ...labels],
+    registers: [registry],
+  });
+  const counter = (name: string, help: string, ...labels: string[]) => new Counter(describe(name, help, labels));
+  const histogram = (name: string, help: string, buckets: number[], ...labels: string[]) =>
+    new Histogram({ ...describe(name, help, labels), buckets });
+
+  const gauge = (name: string, help: string, labels: string[], read: (of: Source, status?: Status) => Sample[]) =>
+    new Gauge({
+      ...describe(name, help, labels),
+      async collect() {
+        const seen = await Promise.all([...sources].map(async (source) => ({ source, status: await source.status() })));
+        this.reset();
+        for (const { source, status } of seen) {
+          if (source.closed) sources.delete(source);
+          for (const [value, ...rest] of source.closed ? [] : read(source, status)) {
+            if (value !== undefined) this.labels(source.cluster.name, ...rest).set(Number(value));
+          }
+        }
+      },
+    });
+  // What cannot be read is left out: a stale "not overdue" would silence an alert.
+  const stored = (name: string, help: string, labels: string[], read: (status: Status) => Sample[]) =>
+    gauge(name, help, labels, (_, status) => (status ? read(status) : []));
+  const ofJob = (name: string, help: string, read: (job: JobStatus) => Sample[0]) =>
+    stored(name, help, ['job_name'], ({ jobs }) => jobs.map((job) => [read(job), job.name]));
+
+  gauge(CONNECTED, 'Whether this node has a session that it can trust.', ['node_name'], ({ cluster }) => [
+    [cluster.connected, cluster.node],
+  ]);
+  gauge('soloist_store_up', 'Whether this scrape could read the store.', ['node_name'], ({ cluster }, status) => [
+    [status !== undefined, cluster.node],
+  ]);
+  gauge('soloist_leader', 'Whether this node leads the role.', ['node_name', 'role'], ({ cluster, leads }) =>
+    [...leads].map(([role, leading]) => [leading && cluster.connected, cluster.node, role]),
+  );
+
+  stored('soloist_nodes', 'Live nodes.', [], ({ nodes }) => [[nodes.length]]);
+  stored('soloist_imbalance', 'Roles led away from their preferred node.', [], ({ imbalance }) => [[imbalance]]);
+  stored('soloist_stuck', 'Runs, leaders and lock holders that ignore their signal.', [], ({ nodes }) => [
+    [nodes.flatMap(({ stuck }) => stuck).length],
+  ]);
+  stored('soloist_locks_held', 'Locks that are held.', [], ({ locks }) => [[locks.filter((l) => l.holder).length]]);
+  stored('soloist_lock_waiters', 'Waiters, over all locks.', [], ({ locks }) => [
+    [locks.flatMap(({ waiters }) => waiters).length],
+  ]);
+  stored('soloist_role_has_leader', 'Whether any node leads the role.', ['role'], ({ roles }) =>
+    roles.map(({ name, leader }) => [leader !== null, name]),
+  );
+  ofJob('soloist_job_overdue', 'Whether a tick should have been claimed a while ago.', (job) => job.overdue);
+  ofJob('soloist_job_paused', 'Whether the job is paused.', (job) => job.paused);
+  ofJob('soloist_job_mismatch', 'Whether nodes define the job in several ways.', (job) => job.mismatch.length > 0);
+  ofJob('soloist_job_running', 'Runs in progress, on any node.', (job) => job.running.length);
+  ofJob('soloist_job_last_success_timestamp_seconds', 'The last success.', (job) => seconds(job.lastSuccessAt));
+  ofJob('soloist_job_last_error_timestamp_seconds', 'The last error.', (job) => seconds(job.lastError?.at));
+
+  return {
+    sources,
+    terms: counter('soloist_terms_total', 'Terms granted to this node.', 'role'),
+    lost: counter('soloist_sessions_lost_total', 'Sessions that this node lost.'),
+    errors: counter('soloist_errors_total', 'Faults in background work and callbacks.', 'code'),
+    runs: counter('soloist_runs_total', 'Runs ended, and ticks passed over, by this node.', 'job_name', 'outcome'),
+    lateness: histogram('soloist_run_lateness_seconds', 'From a tick to the start of its run.', QUICK_SECONDS),
+    duration: histogram('soloist_run_duration_seconds', 'How long runs last.', RUN_SECONDS, 'job_name'),
+    calls: histogram('soloist_store_call_duration_seconds', 'How long store calls take.', QUICK_SECONDS, 'operation'),
+    failedCalls: counter('soloist_store_errors_total', 'Store calls that failed.', 'operation'),
+  };
+}
+
+/** Keyed by one of the metrics and not by the registry, so that a registry that was cleared starts afresh. */
+const created = new WeakMap<object, ReturnType<typeof createMetrics>>();
+
+/** Adds a node's metrics to a registry. Call it straight after `connect`: it counts only what happens later. */
+export function registerMetrics(cluster: Cluster, options: MetricsOptions = {}): void {
+  checkOptions(options, ['registry'], 'registerMetrics');
+  const { registry = register } = options;
+  if (typeof cluster?.on !== 'function') throw configError('This is not a cluster.', 'Pass `await connect(…)`.');
+  if (typeof registry?.getSingleMetric !== 'function') {
+    throw configError('registry: this is not a registry.', "Pass one of prom-client's.");
+  }
+  const metrics = created.get(registry.getSingleMetric(CONNECTED) as object) ?? createMetrics(registry);
+  created.set(registry.getSingleMetric(CONNECTED) as object, metrics);
+  if ([...metrics.sources].some((source) => source.cluster === cluster)) return;
+  const source = new Source(cluster);
+  metrics.sources.add(source);
+
+  const { name } = cluster;
+  metrics.lost.labels(name).inc(0);
+  cluster.on('lost', () => metrics.lost.labels(name).inc());
+  cluster.on('error', ({ code }) => metrics.errors.labels(name, code).inc());
+  cluster.on('granted', ({ role }) => {
+    source.leads.set(role, true);
+    metrics.terms.labels(name, role).inc();
+  });
+  cluster.on('revoked', ({ role }) => source.leads.set(role, false));
+  cluster.on('runStarted', ({ reason, attempt, latenessMs }) => {
+    // Backfills, catch-ups and retries are late by design, and would hide the scheduler's own lateness.
+    if (reason === 'tick' && attempt === 1) metrics.lateness.labels(name).observe(Math.max(0, latenessMs) / 1000);
+  });
+  cluster.on('runEnded', ({ job, outcome, durationMs }) => {
+    metrics.runs.labels(name, job, outcome).inc();
+    metrics.duration.labels(name, job).observe(durationMs / 1000);
+  });
+  cluster.on('notRun', ({ job, outcome, count }) => metrics.runs.labels(name, job, outcome).inc(count));
+  cluster.on('storeCall', ({ operation, durationMs, ok }) => {
+    metrics.calls.labels(name, operation).observe(durationMs / 1000);
+    metrics.failedCalls.labels(name, operation).inc(ok ? 0 : 1);
+  });
+}
