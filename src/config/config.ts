@@ -1,10 +1,5 @@
 // What a file describes, whatever its format.
-import type { z } from 'zod';
-import type { Job, Role, SoloistFile } from './schema.js';
-
-export type ConnectOptions = Omit<z.output<typeof SoloistFile>, '$schema' | 'jobs' | 'roles'>;
-export type JobOptions = Omit<z.output<typeof Job>, 'command' | 'module'>;
-export type LeadOptions = Omit<z.output<typeof Role>, 'command' | 'module'>;
+import type { ConnectOptions, JobOptions, LeadOptions, Run, Strategy, Term } from '../index.js';
 
 export const FORMATS = ['soloist', 'crontab', 'trpc', 'spring'] as const;
 export type Format = (typeof FORMATS)[number];
@@ -19,8 +14,8 @@ export interface CommandWork {
 }
 
 /** A function, and the path of the module that exports it. */
-export interface HandlerWork {
-  handler: (runOrTerm: object) => unknown;
+export interface HandlerWork<Given extends Term = Term> {
+  handler: (given: Given) => unknown;
   module: string;
 }
 
@@ -28,7 +23,7 @@ export interface ConfiguredJob {
   name: string;
   options: JobOptions;
   /** Absent from a tRPC-Go timer that was loaded with no `handlers`. It can be looked at, but not started. */
-  work?: CommandWork | HandlerWork;
+  work?: CommandWork | HandlerWork<Run>;
 }
 
 export interface ConfiguredRole {
@@ -47,7 +42,7 @@ export interface Config {
   jobs: ConfiguredJob[];
   roles: ConfiguredRole[];
   /** The user's own strategies, from `handlers`. */
-  strategies: Record<string, unknown>;
+  strategies: Record<string, Strategy>;
   /** What the user should know of how the file was read, such as its time zone. */
   notes: string[];
 }

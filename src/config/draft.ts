@@ -1,6 +1,7 @@
 // What the reader of each format is given, and what it gives back: not yet checked, nor bound to code.
+import type { ConnectOptions } from '../index.js';
 import { zoneOf } from '../schedule/zone.js';
-import type { CommandWork, ConfiguredJob, ConfiguredRole, ConnectOptions } from './config.js';
+import type { CommandWork, ConfiguredJob, ConfiguredRole } from './config.js';
 import type { Env } from './placeholders.js';
 import { Place } from './source.js';
 

@@ -2,8 +2,12 @@
 import { basename } from 'node:path';
 import { quote } from '../base/errors.js';
 import { checkFunction, checkName, checkOptions, oneOf, suggest } from '../base/input.js';
+import { checkConnectOptions, toProvider } from '../cluster/options.js';
+import type { Strategy } from '../index.js';
+import { BUILT_IN_STRATEGIES, checkJobOptions } from '../jobs/options.js';
+import { checkFires } from '../jobs/scheduler.js';
+import { checkRoleOptions } from '../roles/role.js';
 import { zoneOf } from '../schedule/zone.js';
-import { BUILT_IN_STRATEGIES, checkConnect, checkJob, checkRole } from './checks.js';
 import { type Config, type ConfiguredJob, type ConfiguredRole, FORMATS, type Format } from './config.js';
 import { readCrontab } from './crontab.js';
 import { type Context, type Draft, type DraftJob, type DraftRole, MAX_ENTRIES } from './draft.js';
@@ -49,7 +53,10 @@ export async function loadConfig(file: string, options: LoadOptions = {}): Promi
   if (entries.length === 0 && !draft.disabled) throw new Place(file).error('has no jobs or roles.', EXPECTED[format]);
   if (entries[MAX_ENTRIES])
     throw entries[MAX_ENTRIES].place.error('there are more than 10,000 jobs and roles.', 'Split the file.');
-  draft.place?.check(() => checkConnect(connect));
+  draft.place?.check(() => {
+    if (connect.store !== undefined) toProvider(connect.store);
+    checkConnectOptions(connect);
+  });
   checkNames(draft.jobs, 'job');
   checkNames(draft.roles, 'role');
 
@@ -73,7 +80,7 @@ export async function loadConfig(file: string, options: LoadOptions = {}): Promi
     // A misspelt handler would leave a leader that does nothing.
     if (!work && handlers && !followed.has(name)) throw unbound(role, 'roles', handlers);
     if (!work && role.options.requeue !== undefined) throw unbound(role, 'roles', handlers);
-    role.place.check(() => checkRole(role.options), role.placeOf);
+    role.place.check(() => checkRoleOptions(role.options, work !== undefined), role.placeOf);
     roles.push({ name, options: role.options, ...(namespace && { namespace }), ...(work && { work }) });
   }
   return { file, format, connect, jobs, roles, strategies, notes };
@@ -112,16 +119,18 @@ function checkNames(entries: readonly (DraftJob | DraftRole)[], kind: string): v
 /** `aliases` takes each name that a job may use to the name that the cluster knows. */
 function strategiesOf(handlers: Handlers | undefined) {
   const aliases = new Map<string, string>(BUILT_IN_STRATEGIES.map((name) => [name, name]));
-  const own: [string, unknown][] = [];
+  const own: [string, Strategy][] = [];
   for (const [name, strategy] of handlers?.strategies ?? []) {
     const place = new Place(handlers?.module ?? '').at('strategies', name);
+    place.check(() => checkName(name, 'strategy'));
+    if (aliases.has(name)) throw place.error('is the name of a built-in strategy.', 'Choose another name.');
     if (typeof strategy !== 'string') {
       place.check(
         () => checkFunction(strategy, 'this'),
         () => place,
       );
-      own.push([name, strategy]);
-    } else if (!BUILT_IN_STRATEGIES.includes(strategy)) {
+      own.push([name, strategy as Strategy]);
+    } else if (!BUILT_IN_STRATEGIES.some((builtIn) => builtIn === strategy)) {
       throw place.error(`${quote(strategy)} is not a built-in strategy.`, suggest(strategy, BUILT_IN_STRATEGIES));
     }
     aliases.set(name, typeof strategy === 'string' ? strategy : name);
@@ -136,6 +145,6 @@ function optionsOf({ options: written, place, placeOf }: DraftJob, aliases: Map<
     throw placeOf('strategy').error(`${quote(strategy)} is not a known strategy.`, remedy);
   }
   const options = strategy === undefined ? written : { ...written, strategy: aliases.get(strategy) ?? strategy };
-  place.check(() => checkJob(options), placeOf);
+  place.check(() => checkFires(checkJobOptions(options).definition.spec, Date.now()), placeOf);
   return options;
 }

@@ -6,9 +6,32 @@ import { DIALECTS } from '../schedule/dialects.js';
 const flag = z.union([z.boolean(), z.stringbool()], 'Write true or false.');
 const duration = z.union([z.number(), z.string()], 'Write milliseconds, or text such as "30s" or "1h30m".');
 const text = z.string().min(1, 'It cannot be empty.');
+const digits = z.string().regex(/^\d+$/).transform(Number);
+const count = z.union([z.number(), digits], 'Write a whole number.');
+const name = text.refine((value) => Buffer.byteLength(value) <= 200, 'Use at most 200 bytes of UTF-8.');
+
+const Retry = z.strictObject({
+  attempts: count.describe('The most attempts at one tick, the first included.'),
+  backoff: duration.describe('The pause after the first failure. It doubles each time. Default 1s.').optional(),
+  maxBackoff: duration.describe('The longest pause. Default 1m, or backoff if that is longer.').optional(),
+});
+
+const Rebalance = z
+  .strictObject({
+    after: duration.describe('How long the fleet must have been still. Default 10s.'),
+    limit: count.describe('How many roles move at a time. Default 100.'),
+  })
+  .partial();
+
+const Reconnect = z
+  .strictObject({
+    backoff: duration.describe('The first pause. It doubles each time. Default 100ms.'),
+    maxBackoff: duration.describe('The longest pause. Default a quarter of the ttl.'),
+  })
+  .partial();
 
 const placement = {
-  prefer: z.array(text).describe('Node names, best first.'),
+  prefer: z.array(name).describe('Node names, best first.'),
   sticky: flag.describe('Automatic rebalancing leaves it where it is.'),
 };
 
@@ -35,9 +58,12 @@ export const Job = z
     catchUpWindow: duration.describe('How late a missed tick may run. Default 1h.'),
     onCrash: z.enum(['abandon', 'rerun']).describe('For a run whose node died. Default abandon.'),
     timeout: duration.describe('Aborts a run, or kills its command, after this long.'),
+    retry: z
+      .union([count, Retry], 'Write a number, or { attempts: 3, backoff: 1s }.')
+      .describe('A number is how many more attempts follow a failure or a timeout. Default 0.'),
     strategy: text.describe('Who runs a tick: leader (the default), race, everywhere, or one from the handlers.'),
-    holdTime: duration.describe("Passed to a strategy of the user's own."),
-    role: text.describe('A role to follow, so that several jobs share a leader.'),
+    holdTime: duration.describe("Passed to a strategy of the user's own. Default 1s."),
+    role: name.describe('A role to follow, so that several jobs share a leader.'),
     ...placement,
   })
   .partial();
@@ -55,13 +81,14 @@ export const SoloistFile = z
   .strictObject({
     $schema: z.string(),
     store: text.describe("The store's URL. Default SOLOIST_STORE."),
-    cluster: text.describe('Nodes that share a store and this name work together. Default "default".'),
-    node: text.describe("This node's name. Default the host name."),
+    cluster: name.describe('Nodes that share a store and this name work together. Default "default".'),
+    node: name.describe("This node's name. Default the host name."),
     ttl: duration.describe('How long a silent node keeps what it holds. Default 10s.'),
     shutdownTimeout: duration.describe('How long a stop waits for work to end. Default 25s.'),
     rebalance: z
-      .union([z.literal(false), z.strictObject({ after: duration }).partial()], 'Write false, or { after: 10s }.')
-      .describe('Even out the roles once membership has been still this long. Default { after: 10s }.'),
+      .union([flag, Rebalance], 'Write true, false, or { after: 10s, limit: 100 }.')
+      .describe('Moves roles to their preferred nodes after a change in the fleet. Default true.'),
+    reconnect: Reconnect.describe('The pauses between tries to rejoin.'),
     jobs: z.record(z.string(), Job).nullable().describe('Scheduled jobs, by name.'),
     roles: z.record(z.string(), Role.nullable()).nullable().describe('Duties with one leader at a time, by name.'),
   })

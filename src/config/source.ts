@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { configError, hasCode, messageOf, type SoloistError } from '../base/errors.js';
 
-const MAX_FILE_BYTES = 2 * 1024 * 1024;
+const MAX_FILE_BYTES = 1024 * 1024;
 
 /** Somewhere in a file. Lines are looked up only for an error. */
 export class Place {
@@ -53,7 +53,7 @@ export async function readText(file: string): Promise<string> {
   } catch (cause) {
     throw new Place(file).error(`cannot be read (${messageOf(cause).split(',')[0]}).`, 'Check the path.');
   }
-  if (bytes.length > MAX_FILE_BYTES) throw new Place(file).error('is larger than 2 MiB.', 'Split it.');
+  if (bytes.length > MAX_FILE_BYTES) throw new Place(file).error('is larger than 1 MiB.', 'Split it.');
   const text = new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n');
   const bad = text.search(/[\0\uFFFD]/);
   if (bad < 0) return text;

@@ -1,5 +1,6 @@
 // YAML, and so JSON, with a way back from each key to its line.
 import {
+  Composer,
   type Document,
   isAlias,
   isCollection,
@@ -7,8 +8,9 @@ import {
   isNode,
   isScalar,
   isSeq,
+  Lexer,
   LineCounter,
-  parseAllDocuments,
+  Parser,
   visit,
 } from 'yaml';
 import type { z } from 'zod';
@@ -19,6 +21,7 @@ import { atLine, lineOfOddSpace, ODD_SPACE, Place } from './source.js';
 const MAX_ALIASES = 1000;
 const MAX_DOCUMENTS = 100;
 const MAX_DEPTH = 32;
+const MAX_TOKENS = 250_000;
 const MAX_VALUES = 500_000;
 const QUOTE_IT = 'Check the indentation, and quote a value that starts with * or @, or has ": " or braces in it.';
 
@@ -32,11 +35,16 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 
 /** The documents that are not empty. Each is a finite tree with a mapping at its top. */
 export function readYaml(file: string, text: string): YamlDocument[] {
+  // Parsing costs by the token, and counting them is cheap. The lexer also gives blanks and markers of its own.
+  let tokens = 0;
+  for (const lexeme of new Lexer().lex(text)) {
+    if (lexeme >= '!' && ++tokens > MAX_TOKENS) {
+      throw new Place(file).error('has more than 250,000 keys, values and punctuation marks.', 'Split it.');
+    }
+  }
   const lineCounter = new LineCounter();
   const lineAt = (offset = 0) => lineCounter.linePos(offset).line;
-  // The library's own search for repeated keys takes quadratic time.
-  const options = { lineCounter, merge: true, uniqueKeys: false, prettyErrors: false };
-  return parseAllDocuments(text, { ...options, logLevel: 'error' }).flatMap((document, index) => {
+  return compose(text, lineCounter).flatMap((document, index) => {
     const refuse = (offset: number | undefined, problem: string, remedy: string) =>
       atLine(file, lineAt(offset)).error(problem, remedy);
     if (index >= MAX_DOCUMENTS) throw refuse(document.range[0], 'there are too many documents.', 'Use 100 at most.');
@@ -54,6 +62,25 @@ export function readYaml(file: string, text: string): YamlDocument[] {
     if (!isRecord(value)) throw place.error('this is not a mapping of keys to values.', 'Write lines of "key: value".');
     return [{ value, place }];
   });
+}
+
+/** Stops early where it can: only the first fault is told, and a broken file may have one for each character. */
+function compose(text: string, lineCounter: LineCounter): Document.Parsed[] {
+  // The library's own search for repeated keys takes quadratic time.
+  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: 'error' });
+  const documents: Document.Parsed[] = [];
+  const { stackTraceLimit } = Error;
+  // Each fault is an Error, and taking its stack costs more than all the parsing.
+  Error.stackTraceLimit = 0;
+  try {
+    for (const token of new Parser(lineCounter.addNewLine).parse(text)) {
+      documents.push(...composer.next(token));
+      if (token.type === 'error' || documents.length > MAX_DOCUMENTS) break;
+    }
+    return [...documents, ...composer.end(true)];
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
 }
 
 function checkNodes(document: Document, refuse: (at: number | undefined, problem: string, remedy: string) => Error) {
@@ -123,6 +150,13 @@ const KINDS: Record<string, string> = {
   array: 'a list',
 };
 
+/** Where a mapping is one of the choices and a mapping was written, the fault is inside it. */
+function withinUnion(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  const choices = issue.code === 'invalid_union' ? issue.errors.flat() : [];
+  const inner = choices.filter(({ code, path }) => code === 'unrecognized_keys' || path.length > 0);
+  return inner.length > 0 ? inner.map((each) => ({ ...each, path: [...issue.path, ...each.path] })) : [issue];
+}
+
 /** Checks `value` against a schema. The errors name keys and never show values. */
 export function parse<T>(schema: z.ZodType<T>, value: unknown, place: Place): T {
   const result = schema.safeParse(value, {
@@ -134,8 +168,8 @@ export function parse<T>(schema: z.ZodType<T>, value: unknown, place: Place): T 
     },
   });
   if (result.success) return result.data;
+  const issues = result.error.issues.flatMap(withinUnion);
   // A misspelt key explains a missing one.
-  const { issues } = result.error;
   const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? (issues[0] as z.core.$ZodIssue);
   const at = place.at(...issue.path);
   if (issue.code === 'unrecognized_keys')

@@ -37,6 +37,11 @@ roles:
   ]);
 });
 
+test('reads counts from placeholders', async () => {
+  const config = await yaml(`rebalance: { limit: "\${N:5}" }\n${job('every: 1s\nretry: ${N:2}')}`);
+  expect([config.connect.rebalance, config.jobs[0].options.retry]).toEqual([{ limit: 5 }, 2]);
+});
+
 test('reads JSON, indented with tabs', async () => {
   const text = JSON.stringify({ $schema: 'x', jobs: { a: { every: 1000, command: 'a' } } }, null, '\t');
   expect((await load('soloist.json', text)).jobs[0].options).toEqual({ every: 1000 });
@@ -74,6 +79,18 @@ test.each([
   [job('every: 1s\noverlap: yes'), /:5: jobs\.a\.overlap: .*"skip"/],
   [job('every: 1s\nstrategy: rase'), /:5: jobs\.a\.strategy: .*Did you mean "race"/],
   [job('every: 1s\nmodule: a.js'), /:5: jobs\.a\.module: .*with command/],
+  [job('every: 1s\nretry: 5000'), /:5: jobs\.a\.retry: .*1 to 1000/],
+  [job('every: 1s\nretry:\n  atempts: 2'), /:6: jobs\.a\.retry\.atempts: .*Did you mean "attempts"/],
+  [job('every: 1s\nretry:\n  attempts: 2\n  backoff: soon'), /:7: jobs\.a\.retry\.backoff: .*not a duration/],
+  [job('every: 1s\nstrategy: race\nsticky: true'), /:6: jobs\.a\.sticky: .*without a leader/],
+  [job('every: 1s\njitter: 2h'), /:5: jobs\.a\.jitter: .*catchUpWindow/],
+  [job('every: 1s\ntimeout: 0'), /:5: jobs\.a\.timeout: .*too short/],
+  [job(`every: 1s\nrole: ${'r'.repeat(201)}`), /:5: jobs\.a\.role: .*200 bytes/],
+  ['roles: { a: }\nttl: 10', /:2: ttl: .*too short/],
+  ['roles: { a: }\nrebalance:\n  limit: 0', /:3: rebalance\.limit: /],
+  ['roles: { a: }\nreconnect:\n  backoff: 2s\n  maxBackoff: 1s', /:4: reconnect\.maxBackoff: .*too short/],
+  ['roles: { a: }\n]\n]', /:2: .*not valid YAML/],
+  [']', /:1: .*not valid YAML/],
   [job('timeout: 1s'), /:2: jobs\.a: .*exactly one/],
   [job('cron: */5 * * * *'), /:4: .*[Qq]uote/],
   [job('cron: @daily'), /:4: .*quote/],
@@ -133,6 +150,7 @@ test.each([
   ['export const job = {}', /^handlers\.mjs: exports none/],
   ['export const strategies = { a: "rase" }', /^handlers\.mjs: strategies\.a: .*Did you mean "race"/],
   ['export const strategies = { a: 1 }', /^handlers\.mjs: strategies\.a: /],
+  ['export const strategies = { race: () => true }', /^handlers\.mjs: strategies\.race: .*built-in/],
   ['throw new Error("boom")', /^handlers\.mjs: .*boom/],
 ])('refuses the handlers %s', async (source, message) => {
   const text = 'jobs:\n  report: { every: 1s }\nroles:\n  bridge:';
@@ -144,11 +162,12 @@ describe('limits', () => {
   const tenTimes = (index) => `x-${index + 1}: &a${index + 1} [${Array(10).fill(`*a${index}`)}]`;
 
   test.each([
-    ['size', '#'.repeat(2 * 1024 * 1024 + 1), /2 MiB/],
+    ['size', '#'.repeat(1024 * 1024 + 1), /1 MiB/],
     ['jobs and roles', `roles:\n${lines(10_001, (index) => `  r${index}:`)}`, /:10002: .*10,000/],
     ['aliases', `x-a: &a 1\nx-b:\n${lines(1001, () => '  - *a')}`, /:1003: .*1000 aliases/],
     ['aliases that multiply', `x-0: &a0 1\n${lines(12, tenTimes)}`, /aliases cannot be expanded/],
     ['aliases that loop', 'jobs: &a { a: *a }', /aliases cannot be expanded/],
+    ['tokens', `x-a: [${'1,'.repeat(200_000)}`, /250,000/],
     ['documents', lines(101, () => '---'), /:101: .*100 at most/],
     ['nesting', `x-a: ${'['.repeat(40)}${']'.repeat(40)}`, /32 levels/],
   ])('%s', async (_, text, message) => expect(await refusal(yaml(text))).toMatch(message));
