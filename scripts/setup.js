@@ -2,10 +2,11 @@
 import { execSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 
-const missing = !existsSync('node_modules/.package-lock.json');
+// The compiler is absent after an install that left out the development packages.
+const installed = ['.package-lock.json', 'typescript'].every((name) => existsSync(`node_modules/${name}`));
 try {
-  // Installing builds too, through the prepare script.
-  execSync(missing ? 'npm ci --include=dev' : 'node scripts/build.js', { stdio: 'inherit' });
+  if (!installed) execSync('npm ci --include=dev --ignore-scripts --no-audit --no-fund', { stdio: ['ignore', 2, 2] });
+  execSync('node scripts/build.js', { stdio: 'inherit' });
 } catch {
   process.exit(1);
 }
