@@ -2,6 +2,7 @@ import { describe } from 'vitest';
 import { rbacManifest } from '../../src/stores/kubernetes/rbac.js';
 import { startKubernetes } from '../servers/kubernetes.js';
 import { conformance } from '../support/conformance.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 import { access } from './kubernetes/access.js';
 import { example } from './kubernetes/example.js';
@@ -17,6 +18,7 @@ describe.each([
   ['on ConfigMaps', onConfigMaps],
 ])('%s', (_, deployment) => {
   conformance(deployment);
+  scenarios(deployment);
 });
 
 access(server);

@@ -5,6 +5,7 @@ import { mysqlStore } from '../../src/stores/mysql/index.js';
 import { schemaSql } from '../../src/stores/mysql/schema.js';
 import { mysqlSql } from '../servers/mysql.js';
 import { conformance } from '../support/conformance.js';
+import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore } from '../support/open-store.js';
 import { useServer } from '../support/server.js';
 import { range, sqlChecks, uniqueName } from './sql-checks.js';
@@ -34,6 +35,7 @@ export function mysqlChecks(start) {
   }
 
   conformance(server);
+  scenarios(server);
 
   sqlChecks(server, {
     sql,

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { postgresSql, startPgBouncer } from '../servers/postgres.js';
 import { conformance } from '../support/conformance.js';
+import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore } from '../support/open-store.js';
 import { useServer } from '../support/server.js';
 import { failure, range, withUser } from './sql-checks.js';
@@ -8,6 +9,7 @@ import { failure, range, withUser } from './sql-checks.js';
 const server = useServer(startPgBouncer);
 
 conformance(server);
+scenarios(server);
 
 test('a node behind the pooler does not listen, and leaves no state on the connections that it shares', async () => {
   const store = await openStore(server.url);

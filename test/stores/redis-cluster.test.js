@@ -4,11 +4,13 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { startRedisCluster } from '../servers/redis.js';
 import { conformance } from '../support/conformance.js';
+import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read, replace } from '../support/open-store.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startRedisCluster);
 conformance(server);
+scenarios(server);
 
 describe('Redis Cluster', () => {
   const sources = {

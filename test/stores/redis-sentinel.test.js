@@ -5,11 +5,13 @@ import { redisStore } from '../../src/stores/redis/index.js';
 import { until } from '../servers/process.js';
 import { startRedisSentinel } from '../servers/redis.js';
 import { conformance } from '../support/conformance.js';
+import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read } from '../support/open-store.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startRedisSentinel);
 conformance(server);
+scenarios(server);
 
 describe('Redis behind Sentinels', () => {
   const applied = (store, write) =>

@@ -1,11 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { documentedRights, startRedisTls } from '../servers/redis.js';
 import { conformance } from '../support/conformance.js';
+import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore } from '../support/open-store.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startRedisTls);
 conformance(server);
+scenarios(server);
 
 describe('Redis with TLS and an ACL', () => {
   async function userWithout(right) {

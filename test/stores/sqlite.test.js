@@ -5,11 +5,13 @@ import { describe, expect, test } from 'vitest';
 import { launch, tempFolder } from '../servers/process.js';
 import { startSqlite } from '../servers/sqlite.js';
 import { conformance } from '../support/conformance.js';
+import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read } from '../support/open-store.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startSqlite);
 conformance(server);
+scenarios(server);
 
 describe('SQLite', () => {
   test('ten processes make one new file at once, and lose no update', async () => {

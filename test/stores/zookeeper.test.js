@@ -6,11 +6,13 @@ import { freePort, until } from '../servers/process.js';
 import { startRelay } from '../servers/relay.js';
 import { startZooKeeper } from '../servers/zookeeper.js';
 import { conformance } from '../support/conformance.js';
+import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read } from '../support/open-store.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startZooKeeper);
 conformance(server);
+scenarios(server);
 
 async function raw(steps) {
   const ensemble = ensembleAt(parseAddress(server.url), await loadCodec(), 15_000);
