@@ -25,6 +25,8 @@ export interface Task extends JobSettings {
   readonly handler: JobHandler;
   readonly gate: Gate | undefined;
   readonly declaredAt: number;
+  /** The session of that moment. */
+  readonly declaredIn: string | undefined;
   /** False once it has been stopped. */
   declared: boolean;
   /** Whether this node may claim now. */
@@ -42,6 +44,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   #task: Task;
   #results: Result[] = [];
   #startupOwed = false;
+  #seenCursor: number | undefined;
   /** Under `everywhere`, so that a new session's lane does not repeat the last one's ticks. */
   #laneCursor = 0;
   #wakeAt = Infinity;
@@ -103,8 +106,9 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     const stored = this.value;
     const running = stored?.running ?? [];
     this.#results = this.#results.filter(({ run }) => running.some((entry) => sameAttempt(entry, run)));
-    // A late create could land after a prune, so it never carries a claim.
-    if (!stored) return this.needed ? { value: newRecord(this.#task.definition, this.#task.declaredAt) } : undefined;
+    // A create could land late, after a prune, so it never carries a claim.
+    if (!stored) return this.needed ? { value: this.#firstRecord(session) } : undefined;
+    this.#seenCursor = stored.cursor;
     for (const attempt of this.attempts) {
       const entry = running.find((other) => sameAttempt(other, attempt.entry));
       if (entry?.replaced) attempt.abort(stoppedError('a later tick replaces this run'));
@@ -113,6 +117,14 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
       return undefined;
     }
     return this.#startup(stored, session) ?? this.#follow(stored, session);
+  }
+
+  /** A record that may have existed before was lost with its history, and the ticks that it claimed must not run again. */
+  #firstRecord(session: Session): JobRecord {
+    const { definition, declaredAt, declaredIn } = this.#task;
+    const record = newRecord(definition, declaredAt);
+    if (this.#seenCursor === undefined && session.id === declaredIn) return record;
+    return { ...record, cursor: Math.max(this.#node.clock.now(), this.#seenCursor ?? 0) };
   }
 
   #startup(stored: JobRecord, session: Session): Step<JobRecord> | undefined {

@@ -15,6 +15,7 @@ import { BUILT_IN_STRATEGIES, checkJobOptions, type JobOptions } from './options
 import { JOBS } from './record.js';
 import type { JobHandler } from './run.js';
 import { type Strategy, StrategyGate } from './strategy.js';
+import { traced } from './tracing.js';
 
 export interface Job {
   readonly name: string;
@@ -73,8 +74,9 @@ export class Scheduler {
     let term: Term | undefined;
     const task: Task = {
       ...settings,
-      handler,
+      handler: traced(handler),
       declaredAt: node.clock.now(),
+      declaredIn: node.presence.session?.id,
       declared: true,
       mayClaim: () => task.declared && (role === undefined ? fleet.fit : term?.valid === true),
       gate:

@@ -35,6 +35,8 @@ function keeperOf<T>(keepers: Keepers, kind: Kind<T>, name: string): Published<T
 
 export class Candidacy {
   ready: boolean;
+  /** Called when the store has taken a change. */
+  onPublished = () => {};
   readonly #node: Node;
   readonly #declared = new Set<readonly [name: string, declaration: string]>();
   #written: Published<unknown>[] = [];
@@ -90,6 +92,7 @@ export class Candidacy {
     }
     for (const record of this.#written) if (!written.includes(record)) record.set(undefined);
     this.#written = written;
+    if (written.length > 0) void Promise.all(written.map((record) => record.settled())).then(this.onPublished);
   }
 
   #paginate(): { pages: Page[]; digests: string[] } {

@@ -24,6 +24,8 @@ export class Fleet {
     this.#node = node;
     this.#reader = new RosterReader(node.link);
     this.candidacy = new Candidacy(node, ready);
+    // With no hints, this node would not see its own entry until the next poll.
+    this.candidacy.onPublished = () => void (node.watcher.hinted || this.reload());
   }
 
   /** Whether this node may take new work. */

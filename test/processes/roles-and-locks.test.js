@@ -16,7 +16,15 @@ function start(mode, ...args) {
   return peer;
 }
 const eventsOf = (peers) =>
-  peers.flatMap((peer) => peer.output().split('\n').slice(0, -1).map((line) => JSON.parse(line))).sort((a, b) => a.at - b.at);
+  peers
+    .flatMap((peer) =>
+      peer
+        .output()
+        .split('\n')
+        .slice(0, -1)
+        .map((line) => JSON.parse(line)),
+    )
+    .sort((a, b) => a.at - b.at);
 
 async function operator() {
   const cluster = await connect({ store: server.url, node: 'operator', ttl: '30s' });
@@ -71,6 +79,8 @@ test('3 processes of 4 waiters lose no update, see rising tokens and get even tu
   const events = eventsOf(peers);
   expect([readFileSync(counter, 'utf8'), events.map(({ count }) => count)]).toEqual(['360', [...Array(360).keys()]]);
   expect(events.every(({ token }, index) => index === 0 || token > events[index - 1].token)).toBe(true);
-  const turns = [...new Set(events.map(({ waiter }) => waiter))].map((w) => events.filter((e) => e.waiter === w).length);
+  const turns = [...new Set(events.map(({ waiter }) => waiter))].map(
+    (w) => events.filter((e) => e.waiter === w).length,
+  );
   expect(360 ** 2 / (12 * turns.reduce((sum, count) => sum + count ** 2, 0))).toBeGreaterThanOrEqual(0.99);
 });

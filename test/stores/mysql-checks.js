@@ -5,8 +5,8 @@ import { mysqlStore } from '../../src/stores/mysql/index.js';
 import { schemaSql } from '../../src/stores/mysql/schema.js';
 import { mysqlSql } from '../servers/mysql.js';
 import { conformance } from '../support/conformance.js';
-import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 import { range, sqlChecks, uniqueName } from './sql-checks.js';
 

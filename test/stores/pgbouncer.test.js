@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { postgresSql, startPgBouncer } from '../servers/postgres.js';
 import { conformance } from '../support/conformance.js';
-import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 import { failure, range, withUser } from './sql-checks.js';
 

@@ -6,8 +6,8 @@ import { schemaSql } from '../../src/stores/postgres/schema.js';
 import { postgresSql, startPostgres } from '../servers/postgres.js';
 import { until } from '../servers/process.js';
 import { conformance } from '../support/conformance.js';
-import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read, replace } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 import { crowd, failure, range, sqlChecks, uniqueName, withUser } from './sql-checks.js';
 

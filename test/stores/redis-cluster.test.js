@@ -4,8 +4,8 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { redisStore } from '../../src/stores/redis/index.js';
 import { startRedisCluster } from '../servers/redis.js';
 import { conformance } from '../support/conformance.js';
-import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read, replace } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startRedisCluster);

@@ -6,6 +6,7 @@ import { redisStore } from '../../src/stores/redis/index.js';
 import { startRedis } from '../servers/redis.js';
 import { conformance } from '../support/conformance.js';
 import { attempt, create, openStore, read } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(() => startRedis({ settings: ['user app on >secret ~* &* +@all'] }));
@@ -24,7 +25,7 @@ const CLIENTS = {
 };
 
 describe.each(Object.entries(CLIENTS))("the user's own %s client", (_, make) => {
-  conformance({
+  const deployment = {
     get url() {
       return redisStore(make(server.port));
     },
@@ -32,7 +33,9 @@ describe.each(Object.entries(CLIENTS))("the user's own %s client", (_, make) => 
       return server.port;
     },
     urlVia: (port) => redisStore(make(port)),
-  });
+  };
+  conformance(deployment);
+  scenarios(deployment);
 
   test('meets a URL with the same prefix, stays out of an open MULTI, and is left open', async () => {
     const client = make(server.port);

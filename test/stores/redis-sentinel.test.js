@@ -5,8 +5,8 @@ import { redisStore } from '../../src/stores/redis/index.js';
 import { until } from '../servers/process.js';
 import { startRedisSentinel } from '../servers/redis.js';
 import { conformance } from '../support/conformance.js';
-import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startRedisSentinel);

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { documentedRights, startRedisTls } from '../servers/redis.js';
 import { conformance } from '../support/conformance.js';
-import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startRedisTls);

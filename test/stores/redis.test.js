@@ -4,8 +4,8 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { freePort } from '../servers/process.js';
 import { startRedis } from '../servers/redis.js';
 import { conformance } from '../support/conformance.js';
-import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read, remove } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startRedis);

@@ -5,8 +5,8 @@ import { describe, expect, test } from 'vitest';
 import { launch, tempFolder } from '../servers/process.js';
 import { startSqlite } from '../servers/sqlite.js';
 import { conformance } from '../support/conformance.js';
-import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startSqlite);

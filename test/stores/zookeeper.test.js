@@ -6,8 +6,8 @@ import { freePort, until } from '../servers/process.js';
 import { startRelay } from '../servers/relay.js';
 import { startZooKeeper } from '../servers/zookeeper.js';
 import { conformance } from '../support/conformance.js';
-import { scenarios } from '../support/scenarios.js';
 import { attempt, create, openStore, read } from '../support/open-store.js';
+import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startZooKeeper);

@@ -58,23 +58,26 @@ test('a newer format is refused', async () => {
   await expect(world.join('a')).rejects.toMatchObject({ code: 'SOLOIST_FORMAT' });
 });
 
-test.each(['not json', '[]', '{"holder":7,"cursor":"x"}'])('the record %s harms only its own key, and is reported', async (value) => {
-  const world = createWorld();
-  const keys = ['jobs/bad', 'locks/bad', 'members/bad', 'roles/worse', 'rules/bad'];
-  for (const key of keys) await overwrite(world, key, value);
-  const node = await world.join('a');
-  const ran = new Set();
-  for (const job of ['good', 'bad']) node.schedule(job, { every: '1s' }, () => ran.add(job));
-  const role = node.role('worse');
-  await world.advance('2s');
-  await expect(world.wait(node.lock('bad'))).rejects.toMatchObject({ code: 'SOLOIST_CORRUPT' });
-  expect([[...ran], role.isLeader]).toEqual([['good'], false]);
-  expect(node.errors.map(({ code }) => code)).toContain('SOLOIST_CORRUPT');
-  expect((await world.wait(node.admin.status())).corrupt).toEqual(keys);
-  await world.wait(node.admin.prune());
-  await world.advance('5s');
-  expect([ran.has('bad'), role.isLeader]).toEqual([true, true]);
-});
+test.each(['not json', '[]', '{"holder":7,"cursor":"x"}'])(
+  'the record %s harms only its own key, and is reported',
+  async (value) => {
+    const world = createWorld();
+    const keys = ['jobs/bad', 'locks/bad', 'members/bad', 'roles/worse', 'rules/bad'];
+    for (const key of keys) await overwrite(world, key, value);
+    const node = await world.join('a');
+    const ran = new Set();
+    for (const job of ['good', 'bad']) node.schedule(job, { every: '1s' }, () => ran.add(job));
+    const role = node.role('worse');
+    await world.advance('2s');
+    await expect(world.wait(node.lock('bad'))).rejects.toMatchObject({ code: 'SOLOIST_CORRUPT' });
+    expect([[...ran], role.isLeader]).toEqual([['good'], false]);
+    expect(node.errors.map(({ code }) => code)).toContain('SOLOIST_CORRUPT');
+    expect((await world.wait(node.admin.status())).corrupt).toEqual(keys);
+    await world.wait(node.admin.prune());
+    await world.advance('5s');
+    expect([ran.has('bad'), role.isLeader]).toEqual([true, true]);
+  },
+);
 
 test('a wiped store makes nodes step down, and rebuild with no two leaders and no tick twice', async () => {
   const world = createWorld();

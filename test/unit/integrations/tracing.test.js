@@ -11,7 +11,7 @@ async function traceTick(options, handler) {
   const clock = manualClock('2030-01-01T00:00:30Z');
   const cluster = await connect({ store: memoryStore({ clock }) });
   onTestFinished(() => cluster.close());
-  await cluster.schedule('invoice', { every: '1m', ...options }, traced(handler)).ready;
+  await cluster.schedule('invoice', { every: '1m', ...options }, handler).ready;
   const exporter = new InMemorySpanExporter();
   new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
   onTestFinished(() => {

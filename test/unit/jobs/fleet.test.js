@@ -204,7 +204,13 @@ describe('strategies', () => {
     }
     await world.advance('8500ms');
     expect(world.runs).toMatchObject([{ tick: 1 }, { tick: 2, node: 'b' }, { tick: 4, node: 'a' }]);
-    expect(await world.history(node)).toEqual(['1 succeeded', '2 succeeded', '3 skipped', '4 succeeded', '5 skipped ×2']);
+    expect(await world.history(node)).toEqual([
+      '1 succeeded',
+      '2 succeeded',
+      '3 skipped',
+      '4 succeeded',
+      '5 skipped ×2',
+    ]);
     expect(asked[0]).toEqual({ job: 'j', node: 'a', tick: new Date('2030-01-01T00:00:01Z'), holdTime: 500 });
   });
 });
@@ -230,7 +236,9 @@ describe('operators', () => {
     const range = { from: '2029-12-31T23:59:20Z', to: '2029-12-31T23:59:50Z' };
     const { runs } = await world.wait(node.admin.backfill('j', { ...range, wait: true }));
     expect([runs.length, world.ticks().slice(0, 5)]).toEqual([4, [-40, -30, -20, 10, -10]]);
-    await expect(world.wait(node.admin.backfill('j', { ...range, from: '2020-01-01T00:00Z' }))).rejects.toThrow('at most 10000');
+    await expect(world.wait(node.admin.backfill('j', { ...range, from: '2020-01-01T00:00Z' }))).rejects.toThrow(
+      'at most 10000',
+    );
     await expect(world.wait(node.admin.trigger('J'))).rejects.toThrow('Did you mean "j"?');
   });
 });

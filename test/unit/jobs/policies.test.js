@@ -63,7 +63,11 @@ describe('when all nodes were down', () => {
 
   test('catchUp all runs those within the window, in order', async () => {
     const { world, node } = await outage({ every: '10s', catchUp: 'all', catchUpWindow: '30s' }, '40s');
-    expect(await world.history(node)).toEqual(['10 succeeded', '20 missed', ...[30, 40, 50].map((t) => `${t} succeeded`)]);
+    expect(await world.history(node)).toEqual([
+      '10 succeeded',
+      '20 missed',
+      ...[30, 40, 50].map((t) => `${t} succeeded`),
+    ]);
   });
 
   test('a tick older than the window does not run', async () => {
@@ -118,7 +122,12 @@ test('retries back off under one run id, across a change of leader', async () =>
   await world.advance('63s');
   await world.wait(a.close());
   await world.advance('30s');
-  expect(world.runs.map(({ node, attempt, at }) => `${node}${attempt}@${at}`)).toEqual(['a1@60', 'a2@62', 'b3@66', 'b4@71']);
+  expect(world.runs.map(({ node, attempt, at }) => `${node}${attempt}@${at}`)).toEqual([
+    'a1@60',
+    'a2@62',
+    'b3@66',
+    'b4@71',
+  ]);
   expect(new Set(world.runs.map(({ id }) => id)).size).toBe(1);
   expect((await world.status(b)).lastError.message).toBe('no');
 });
@@ -133,7 +142,9 @@ test('history is bounded, and keeps errors and the end of the output', async () 
   const history = await world.wait(node.admin.history('j'));
   expect(history.length).toBeGreaterThanOrEqual(100);
   expect(history.length).toBeLessThan(130);
-  expect(history.map(({ scheduledAt }) => new Date(scheduledAt) - START)).toEqual(history.map((_, i) => (300 - i) * 1000));
+  expect(history.map(({ scheduledAt }) => new Date(scheduledAt) - START)).toEqual(
+    history.map((_, i) => (300 - i) * 1000),
+  );
   expect(history[0]).toMatchObject({ exitCode: 3, error: 'e'.repeat(1000), output: expect.stringMatching(/end$/) });
   expect(await world.wait(node.admin.history('j', { limit: 25 }))).toEqual(history.slice(0, 25));
 });

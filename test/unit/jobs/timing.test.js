@@ -6,7 +6,8 @@ import { jobWorld } from './support.js';
 
 test("nodes whose clocks differ start each tick once, on time by the store's clock", async () => {
   const world = jobWorld();
-  for (const skewMs of [0, 2000, -90_000]) await world.start(`n${skewMs}`, { every: '1s', strategy: 'race' }, undefined, { skewMs });
+  for (const skewMs of [0, 2000, -90_000])
+    await world.start(`n${skewMs}`, { every: '1s', strategy: 'race' }, undefined, { skewMs });
   await world.advance('5500ms');
   expect(world.runs.map(({ tick, at }) => [tick, at])).toEqual([1, 2, 3, 4, 5].map((second) => [second, second]));
 });

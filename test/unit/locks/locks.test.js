@@ -96,7 +96,10 @@ test('maxHold aborts the signal and frees the lock', async () => {
   const { world, a, b } = await pair();
   const lock = await a.lock('n', { maxHold: '30s' });
   await world.wait(b.lock('n'));
-  expect([Math.round(world.now() / 1000), lock.signal.reason.message]).toEqual([30, expect.stringContaining('maxHold')]);
+  expect([Math.round(world.now() / 1000), lock.signal.reason.message]).toEqual([
+    30,
+    expect.stringContaining('maxHold'),
+  ]);
   await expect(lock.release()).rejects.toMatchObject(code('LOST'));
 });
 

@@ -3,7 +3,8 @@ import { expect, test } from 'vitest';
 import { place } from '../../../src/roles/placement.js';
 
 const OPTIONS = { seed: 1, numRuns: 200 };
-const names = (minLength, maxLength) => fc.uniqueArray(fc.string({ minLength: 1 }), { minLength, maxLength, size: 'max' });
+const names = (minLength, maxLength) =>
+  fc.uniqueArray(fc.string({ minLength: 1 }), { minLength, maxLength, size: 'max' });
 
 function placeAlike(roles, nodes) {
   const candidates = nodes.map((name) => ({ id: name, name }));
@@ -25,9 +26,12 @@ test('the order of the input does not matter, and only candidates are chosen', (
   const demand = fc.record({ role: fc.string(), candidates: fc.shuffledSubarray(nodes) });
   const property = fc.property(fc.uniqueArray(demand, { selector: ({ role }) => role, size: 'medium' }), (demands) => {
     const placed = place(demands);
-    const reversed = demands.toReversed().map(({ role, candidates }) => ({ role, candidates: candidates.toReversed() }));
+    const reversed = demands
+      .toReversed()
+      .map(({ role, candidates }) => ({ role, candidates: candidates.toReversed() }));
     expect(place(reversed)).toEqual(placed);
-    for (const { role, candidates } of demands) expect(candidates.includes(placed.get(role))).toBe(candidates.length > 0);
+    for (const { role, candidates } of demands)
+      expect(candidates.includes(placed.get(role))).toBe(candidates.length > 0);
   });
   fc.assert(property, OPTIONS);
 });
@@ -38,12 +42,15 @@ test.each([
   [100, 4, 1.6],
   [1000, 9, 1.6],
   [10_000, 9, 1.2],
-])('with %i roles, a node joining %i others moves on average under %f times the least possible', (count, others, bound) => {
-  const roles = Array.from({ length: count }, (_, index) => `role-${index}`);
-  const ratios = Array.from({ length: 10 }, (_, round) => {
-    const nodes = Array.from({ length: others + 1 }, (_, index) => `pod-${round}-${index}`);
-    const [before, after] = [placeAlike(roles, nodes.slice(1)), placeAlike(roles, nodes)];
-    return roles.filter((role) => before.get(role) !== after.get(role)).length / Math.floor(count / nodes.length);
-  });
-  expect(ratios.reduce((sum, ratio) => sum + ratio) / ratios.length).toBeLessThan(bound);
-});
+])(
+  'with %i roles, a node joining %i others moves on average under %f times the least possible',
+  (count, others, bound) => {
+    const roles = Array.from({ length: count }, (_, index) => `role-${index}`);
+    const ratios = Array.from({ length: 10 }, (_, round) => {
+      const nodes = Array.from({ length: others + 1 }, (_, index) => `pod-${round}-${index}`);
+      const [before, after] = [placeAlike(roles, nodes.slice(1)), placeAlike(roles, nodes)];
+      return roles.filter((role) => before.get(role) !== after.get(role)).length / Math.floor(count / nodes.length);
+    });
+    expect(ratios.reduce((sum, ratio) => sum + ratio) / ratios.length).toBeLessThan(bound);
+  },
+);

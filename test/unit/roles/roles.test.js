@@ -14,7 +14,11 @@ async function contest(names, options, defaults) {
   };
   const nodes = [];
   for (const name of names) nodes.push(await enter(name));
-  const leader = () => nodes.filter(({ r }) => r.isLeader).map(({ node }) => node).join();
+  const leader = () =>
+    nodes
+      .filter(({ r }) => r.isLeader)
+      .map(({ node }) => node)
+      .join();
   return { world, nodes, events, enter, leader };
 }
 
@@ -96,7 +100,10 @@ describe('a term', () => {
     const node = await world.join('a');
     const role = node.role('r').on('granted', () => Promise.reject(new Error('oops')));
     await world.advance('1s');
-    expect([role.isLeader, node.errors]).toMatchObject([true, [{ code: 'SOLOIST_CALLBACK', cause: { message: 'oops' } }]]);
+    expect([role.isLeader, node.errors]).toMatchObject([
+      true,
+      [{ code: 'SOLOIST_CALLBACK', cause: { message: 'oops' } }],
+    ]);
   });
 });
 
@@ -180,7 +187,9 @@ describe('preference', () => {
     const { world, nodes, leader } = await contest('ab', { prefer: ['b'], sticky: true }, { rebalance: true });
     await world.advance('30s');
     const { admin } = nodes[0];
-    expect(await world.wait(admin.rebalance({ dryRun: true }))).toMatchObject([{ result: 'planned', from: 'a', to: 'b' }]);
+    expect(await world.wait(admin.rebalance({ dryRun: true }))).toMatchObject([
+      { result: 'planned', from: 'a', to: 'b' },
+    ]);
     expect([leader(), (await world.wait(admin.status())).imbalance]).toEqual(['a', 1]);
     await world.wait(admin.rebalance());
     expect(leader()).toBe('b');
