@@ -1,0 +1,50 @@
+// From the shared flags and variables to a node or an admin.
+import { configError } from '../base/errors.js';
+import { type Admin, type Cluster, type ConnectOptions, connect, connectAdmin } from '../index.js';
+import { type Format, remark } from './terminal.js';
+
+const DEFAULT_STORE = 'sqlite:.soloist/state.db';
+
+export interface Shared extends Format {
+  store?: string;
+  cluster?: string;
+  node?: string;
+  ttl?: string;
+}
+
+/** A variable that is empty is not set. */
+export const variable = (name: string): string | undefined => process.env[name] || undefined;
+
+export function givenOptions({ store, cluster, node, ttl }: Shared): ConnectOptions {
+  return { store, cluster, node, ttl };
+}
+
+function storeOf(given: ConnectOptions['store'], format: Format): ConnectOptions['store'] {
+  const store = given ?? variable('SOLOIST_STORE');
+  if (store !== undefined) return store;
+  if (variable('KUBERNETES_SERVICE_HOST')) {
+    throw configError(
+      'No store is given, and in Kubernetes each pod would lead on a default store of its own.',
+      'Pass --store, or set SOLOIST_STORE, to a URL that all pods share, such as kubernetes://NAMESPACE.',
+    );
+  }
+  remark(format, `Using ${DEFAULT_STORE}, which serves one host only. For more, pass --store or set SOLOIST_STORE.`);
+  return DEFAULT_STORE;
+}
+
+/** Joins as a node. Variables and defaults fill in what `options` leaves out. */
+export function join(options: ConnectOptions, format: Format): Promise<Cluster> {
+  const { cluster = variable('SOLOIST_CLUSTER'), node = variable('SOLOIST_NODE') } = options;
+  return connect({ ...options, cluster, node, store: storeOf(options.store, format) });
+}
+
+/** Neither joins the cluster nor creates anything in the store. */
+export async function withAdmin<T>(flags: Shared, use: (admin: Admin) => Promise<T>): Promise<T> {
+  const { cluster = variable('SOLOIST_CLUSTER') } = flags;
+  const admin = await connectAdmin({ store: storeOf(flags.store, flags), cluster });
+  try {
+    return await use(admin);
+  } finally {
+    await admin.close();
+  }
+}

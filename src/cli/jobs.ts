@@ -1,0 +1,90 @@
+// The commands that operate jobs.
+import { formatMs, toMs } from '../base/duration.js';
+import { quote, SoloistError } from '../base/errors.js';
+import { systemRuntime } from '../base/runtime.js';
+import type { Admin, HistoryEntry, Queued, WaitOptions } from '../index.js';
+import { type Shared, withAdmin } from './connection.js';
+import { table, verdict } from './table.js';
+import { paint, plain, print, progress, relative } from './terminal.js';
+
+type Waits = Shared & { wait?: boolean; timeout?: string };
+
+function entryTable(entries: HistoryEntry[]): string {
+  const now = new Date().toISOString();
+  return table(
+    ['SCHEDULED', 'WHEN', 'OUTCOME', 'REASON', 'NODE', 'TRY', 'TOOK', 'DETAIL'],
+    entries.map((entry) => [
+      entry.scheduledAt.replace('.000Z', 'Z'),
+      relative(entry.startedAt ?? entry.until ?? entry.scheduledAt, now),
+      verdict(entry.outcome, entry.count > 1 ? `${entry.outcome} (${entry.count} ticks)` : entry.outcome),
+      entry.reason,
+      entry.node,
+      entry.attempt,
+      entry.durationMs === undefined ? null : formatMs(entry.durationMs),
+      entry.error,
+    ]),
+  );
+}
+
+function outputOf(entry: HistoryEntry | undefined): string {
+  if (!entry?.output) return '';
+  const lines = entry.output.trimEnd().replaceAll('\t', '    ').split(/\r?\n/);
+  return [paint(`Last output of ${entry.id}:`, 'bold'), ...lines.map((line) => `  ${plain(line)}`)].join('\n');
+}
+
+const wentWrong = (entry: HistoryEntry) => entry.outcome !== 'succeeded';
+
+export async function history(flags: Shared & { limit: number }, job: string): Promise<void> {
+  const entries = await withAdmin(flags, (admin) => admin.history(job, { limit: flags.limit }));
+  print(flags, entries, () => [
+    entryTable(entries) || plain(`${quote(job)} has no history yet.`),
+    outputOf(entries.find((entry) => entry.output && wentWrong(entry))),
+  ]);
+}
+
+async function queue(flags: Waits, ask: (admin: Admin, options: WaitOptions) => Promise<Queued>): Promise<number> {
+  const patience = new AbortController();
+  if (flags.timeout !== undefined) {
+    const problem = `The work had not ended after ${flags.timeout}, and stays queued or running.`;
+    const error = new SoloistError('SOLOIST_TIMEOUT', problem, 'See `soloist status`.');
+    systemRuntime.setTimer(toMs(flags.timeout, '--timeout'), () => patience.abort(error));
+  }
+  const wait = flags.wait || flags.timeout !== undefined;
+  const queued = await withAdmin(flags, (admin) => ask(admin, { wait, signal: patience.signal }));
+  const { id, count, runs } = queued;
+  print(flags, queued, () => {
+    if (!runs) return plain(count === 1 ? `Queued ${id}.` : `Queued ${count} runs, from ${id}.`);
+    const unknown = runs.length < count ? `The outcomes of ${count - runs.length} runs have left the history.` : '';
+    return [entryTable(runs), outputOf(runs.findLast(wentWrong) ?? runs.at(-1)), unknown];
+  });
+  return runs?.some(wentWrong) ? 1 : 0;
+}
+
+export function trigger(flags: Waits, job: string): Promise<number> {
+  return queue(flags, (admin, options) => admin.trigger(job, options));
+}
+
+export function backfill(flags: Waits & { from: string; to: string }, job: string): Promise<number> {
+  const range = { from: flags.from, to: flags.to, onProgress: progress(flags, 'runs ended') };
+  return queue(flags, (admin, options) => admin.backfill(job, { ...options, ...range }));
+}
+
+export async function pause(flags: Shared, job: string): Promise<void> {
+  await withAdmin(flags, (admin) => admin.pause(job));
+  print(flags, { job, paused: true }, () => plain(`Paused ${quote(job)}. A run in progress goes on.`));
+}
+
+export async function resume(flags: Shared, job: string): Promise<void> {
+  await withAdmin(flags, (admin) => admin.resume(job));
+  print(flags, { job, paused: false }, () => plain(`Resumed ${quote(job)}.`));
+}
+
+export async function prune(flags: Shared & { dryRun?: boolean }, jobs: string[]): Promise<void> {
+  const pruned = await withAdmin(flags, (admin) => admin.prune({ jobs, dryRun: flags.dryRun }));
+  const rows = [
+    ...pruned.jobs.map((name) => [name, 'job']),
+    ...pruned.roles.map((name) => [name, 'role']),
+    ...pruned.corrupt.map((key) => [key, 'corrupt record']),
+  ];
+  print(flags, pruned, () => table([flags.dryRun ? 'WOULD PRUNE' : 'PRUNED', 'KIND'], rows) || 'Nothing to prune.');
+}

@@ -1,0 +1,44 @@
+// The commands that move leaders.
+import { quote } from '../base/errors.js';
+import type { Move } from '../index.js';
+import { type Shared, withAdmin } from './connection.js';
+import { table, verdict } from './table.js';
+import { plain, print, progress } from './terminal.js';
+
+type Flags = Shared & { timeout?: string; dryRun?: boolean; strict?: boolean };
+
+function report(flags: Flags, result: Move | Move[], none = ''): number {
+  const moves = [result].flat();
+  const rows = moves.map(({ role, from, to, result, reason }) => [role, from, to, verdict(result), reason]);
+  print(flags, result, () => table(['ROLE', 'FROM', 'TO', 'RESULT', 'REASON'], rows) || plain(none));
+  return moves.some((move) => move.result === 'failed') ? 1 : 0;
+}
+
+export async function rebalance(flags: Flags, roles: string[]): Promise<number> {
+  const options = { roles, dryRun: flags.dryRun, timeout: flags.timeout, onProgress: progress(flags, 'moves ended') };
+  return report(flags, await withAdmin(flags, (admin) => admin.rebalance(options)), 'There are no roles.');
+}
+
+export async function stepDown(flags: Flags, role: string): Promise<number> {
+  return report(flags, await withAdmin(flags, (admin) => admin.stepDown(role, { timeout: flags.timeout })));
+}
+
+export async function pin(flags: Flags, role: string, node: string): Promise<number> {
+  const { strict, timeout } = flags;
+  return report(flags, await withAdmin(flags, (admin) => admin.pin(role, node, { strict, timeout })));
+}
+
+export async function unpin(flags: Flags, role: string): Promise<void> {
+  await withAdmin(flags, (admin) => admin.unpin(role));
+  print(flags, { role, pin: null }, () => plain(`Unpinned ${quote(role)}.`));
+}
+
+export async function drain(flags: Flags, node: string): Promise<number> {
+  const moves = await withAdmin(flags, (admin) => admin.drain(node, { timeout: flags.timeout }));
+  return report(flags, moves, `Drained ${quote(node)}, which led nothing.`);
+}
+
+export async function undrain(flags: Flags, node: string): Promise<void> {
+  await withAdmin(flags, (admin) => admin.undrain(node));
+  print(flags, { node, drained: false }, () => plain(`${quote(node)} may take work again.`));
+}

@@ -1,0 +1,43 @@
+// A node's log: a JSON object to a line under --json, and otherwise a line for people.
+import { type Logger, pino } from 'pino';
+import { messageOf } from '../base/errors.js';
+import { type Format, hasColours, plain } from './terminal.js';
+
+const UNLISTED = new Set(['level', 'time', 'msg', 'err', 'outcome', 'stream']);
+const OWN_CODE = new URL('..', import.meta.url).href;
+
+/** Not every property, as pino would take: a client's error may carry its connection settings. */
+function serializeError(error: unknown) {
+  const { code, stack } = Object(error) as { code?: unknown; stack?: unknown };
+  return { message: messageOf(error), code, stack };
+}
+
+function readable(entry: Record<string, unknown>): string {
+  const { message, stack } = (entry.err ?? {}) as { message?: string; stack?: unknown };
+  const thrownAt = /^ +at (.*)/m.exec(String(stack))?.[1];
+  const at = thrownAt?.includes(OWN_CODE) ? undefined : thrownAt;
+  const fields = Object.entries({ ...entry, error: message, at })
+    .filter(([key, value]) => value !== undefined && !UNLISTED.has(key))
+    .map(([key, value]) => `${key}=${/^[^\s"]+$/.test(String(value)) ? value : JSON.stringify(value)}`);
+  if (entry.stream) return plain(`${entry.job ?? entry.role} | ${String(entry.msg).replaceAll('\t', '    ')}`);
+  return plain([entry.msg, ...fields].join(' '));
+}
+
+export async function createLog({ json }: Format, stream: NodeJS.WriteStream, level = 'info'): Promise<Logger> {
+  const options = {
+    level,
+    base: null,
+    timestamp: pino.stdTimeFunctions.isoTime,
+    formatters: { level: (label: string) => ({ level: label }) },
+    serializers: { err: serializeError },
+  };
+  if (json) return pino(options, { write: (line) => stream.write(`${plain(line.trimEnd())}\n`) });
+  const { prettyFactory } = await import('pino-pretty');
+  const pretty = prettyFactory({
+    colorize: hasColours(stream),
+    hideObject: true,
+    translateTime: 'SYS:yyyy-mm-dd HH:MM:ss.l',
+    messageFormat: readable,
+  });
+  return pino(options, { write: (line) => stream.write(pretty(line)) });
+}

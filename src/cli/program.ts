@@ -1,0 +1,163 @@
+// Every command and flag. A command's code is loaded when it runs.
+import { createRequire } from 'node:module';
+import { Argument, Command, InvalidArgumentError } from 'commander';
+import { printError } from './terminal.js';
+
+/** Takes the flags, then the arguments. Resolves to the exit code, where that may not be 0. */
+type Action = (flags: never, ...args: never[]) => unknown;
+
+const wholeNumber = (least: number, most: number) => (text: string) => {
+  if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+  throw new InvalidArgumentError(`Use a whole number from ${least} to ${most}.`);
+};
+const list = (text: string, earlier: string[] = []) => [...earlier, text];
+
+export const program: Command = new Command('soloist')
+  .description('Make a fleet of identical processes do a thing once: jobs, leaders and locks.')
+  .version(createRequire(import.meta.url)('../../package.json').version)
+  .option('--store <url>', 'the store that all nodes share (default: SOLOIST_STORE, or sqlite:.soloist/state.db)')
+  .option('--cluster <name>', 'the cluster (default: SOLOIST_CLUSTER, or "default")')
+  .option('--node <name>', "this node's name (default: SOLOIST_NODE, or the host name)")
+  .option('--ttl <duration>', 'how long a dead node keeps its holds (default: 10s)')
+  .option('--json', 'print JSON')
+  .configureHelp({ showGlobalOptions: true })
+  .configureOutput({
+    outputError: (text) => {
+      const problem = text.replace(/^error: /, '').replaceAll('\n', ' ');
+      printError({ code: 'SOLOIST_CONFIG', message: `${problem}(see --help)` }, program.opts());
+    },
+  })
+  .addHelpText('after', '\nExample:\n  soloist run soloist.yaml\n\nExit codes: 1 failure, 2 bad input, 75 lock busy.')
+  .exitOverride();
+
+function command<Name extends string>(
+  usage: string,
+  description: string,
+  example: string,
+  load: () => Promise<Record<NoInfer<Name>, Action>>,
+  name: Name,
+): Command {
+  const added = program.command(usage).description(description);
+  return added.addHelpText('after', `\nExample:\n  soloist ${example}`).action(async () => {
+    const action = (await load())[name];
+    const exitCode = await action(added.optsWithGlobals() as never, ...(added.processedArgs as never[]));
+    if (typeof exitCode === 'number') process.exitCode = exitCode;
+  });
+}
+
+const readsFile = (added: Command) =>
+  added
+    .option('--handlers <module>', 'a module that exports jobs, roles and strategies by name')
+    .option('--format <format>', "soloist, crontab, trpc or spring (default: by the file's name and keys)")
+    .option('--user-column', 'the crontab has a user before each command')
+    .option('--timezone <zone>', 'the zone of each cron expression that names none');
+const runsProgram = (added: Command, what: string) =>
+  added
+    .usage(`[options] <${what}> -- <command...>`)
+    .option('--kill-after <duration>', 'from SIGTERM to SIGKILL when the command must stop (default: 10s)')
+    .option('--interop <url>', "compete with another tool's processes, in its format, in place of --store");
+const moves = (added: Command) => added.option('--timeout <duration>', 'how long to wait for a move (default: 30s)');
+const queues = (added: Command) =>
+  added
+    .option('--wait', 'wait for the outcome, and exit with 1 unless it is success')
+    .option('--timeout <duration>', 'the longest to wait; implies --wait');
+
+const hold = () => import('./hold.js');
+const jobs = () => import('./jobs.js');
+const leaders = () => import('./leaders.js');
+const preview = () => import('./preview.js');
+const setup = () => import('./setup.js');
+
+program.commandsGroup('Do work:');
+readsFile(
+  command(
+    'run <file>',
+    'be a node for the jobs and roles in a file',
+    'run soloist.yaml --store redis://localhost',
+    () => import('./run.js'),
+    'run',
+  ),
+).option('--listen <[host:]port>', 'serve /healthz, /readyz and /metrics (default host: 127.0.0.1)');
+runsProgram(
+  command('lead <role> <command...>', 'run a program while leading', 'lead bridge -- node bridge.js', hold, 'lead'),
+  'role',
+)
+  .option('--prefer <node>', 'a preferred leader; repeat it, best first', list)
+  .option('--sticky', 'automatic rebalancing leaves this role where it is');
+runsProgram(
+  command('lock <name> <command...>', 'run a program under a lock', 'lock db --wait 1m -- ./migrate.sh', hold, 'lock'),
+  'name',
+)
+  .option('--wait <duration>', 'exit with 75 if the lock is busy for this long (default: no limit)')
+  .option('--max-hold <duration>', 'kill the command, and end the hold, after this long')
+  .option('--min-hold <duration>', 'keep others out for at least this long');
+
+program.commandsGroup('Look:');
+command(
+  'status',
+  'show nodes, leaders, jobs and locks',
+  'status --watch',
+  () => import('./status.js'),
+  'status',
+).option('--watch', 'show it again each second');
+command('history <job>', 'show what became of each tick', 'history report --limit 5', jobs, 'history').option(
+  '--limit <count>',
+  'how many entries, newest first',
+  wholeNumber(1, 1_000_000),
+  20,
+);
+command('doctor', 'examine the store and the cluster', 'doctor --ttl 10s', () => import('./doctor.js'), 'doctor');
+command('dashboard', 'serve the web page', 'dashboard --port 8080', () => import('./dashboard.js'), 'dashboard')
+  .option('--port <port>', 'the port (default: any free one)', wholeNumber(0, 65_535))
+  .option('--host <host>', 'the address; any but loopback needs a token (default: 127.0.0.1)')
+  .option('--token <token>', 'the secret that visitors need (default: SOLOIST_DASHBOARD_TOKEN)')
+  .option('--allow-host <name>', 'a Host name that a proxy in front of it sends; may be repeated', list)
+  .option('--read-only', 'refuse every change');
+
+program.commandsGroup('Operate jobs:');
+queues(command('trigger <job>', 'run a job now', 'trigger report --wait', jobs, 'trigger'));
+command('pause <job>', "skip a job's ticks", 'pause report', jobs, 'pause');
+command('resume <job>', 'end a pause', 'resume report', jobs, 'resume');
+queues(
+  command(
+    'backfill <job>',
+    'run the ticks of a past range',
+    'backfill report --from 2025-01-01T00:00Z --to 2025-01-07T23:59Z --wait',
+    jobs,
+    'backfill',
+  )
+    .requiredOption('--from <instant>', 'the start, included: ISO 8601 with an offset')
+    .requiredOption('--to <instant>', 'the end, included'),
+);
+command('prune [job...]', 'forget jobs and roles that no node declares', 'prune --dry-run', jobs, 'prune').option(
+  '--dry-run',
+  'only list them',
+);
+
+program.commandsGroup('Move leaders:');
+moves(
+  command('rebalance [role...]', 'move roles to their preferred nodes', 'rebalance --dry-run', leaders, 'rebalance'),
+).option('--dry-run', 'only list the moves');
+moves(command('step-down <role>', "end the leader's term", 'step-down bridge', leaders, 'stepDown'));
+moves(command('pin <role> <node>', 'keep a role on a node', 'pin bridge pod-a', leaders, 'pin')).option(
+  '--strict',
+  'the role has no leader while that node is down',
+);
+command('unpin <role>', 'remove a pin', 'unpin bridge', leaders, 'unpin');
+moves(command('drain <node>', 'move all work off a node, and keep it off', 'drain pod-a', leaders, 'drain'));
+command('undrain <node>', 'let a node take work again', 'undrain pod-a', leaders, 'undrain');
+
+program.commandsGroup('Prepare:');
+readsFile(command('check <file>', 'validate a file, with no store', 'check soloist.yaml', preview, 'check'));
+command('next <expression>', 'print the coming ticks', 'next "0 14 * * *" --timezone Asia/Shanghai', preview, 'next')
+  .option('--timezone <zone>', 'the zone that it is read in (default: UTC)')
+  .option('--dialect <dialect>', 'unix, spring, quartz or robfig')
+  .option('--after <instant>', 'ISO 8601 with an offset (default: now)')
+  .option('--count <count>', 'how many ticks', wholeNumber(1, 10_000), 5);
+command('rbac', 'print a Kubernetes Role and RoleBinding', 'rbac --namespace shop | kubectl apply -f -', setup, 'rbac')
+  .option('--namespace <name>', 'the namespace (default: "default")')
+  .option('--service-account <name>', 'the account of the pods (default: "default")')
+  .option('--resource <kind>', 'lease or configmap (default: lease)');
+command('sql', 'print the SQL that creates the tables', 'sql postgres | psql billing', setup, 'sql')
+  .addArgument(new Argument('<database>').choices(['postgres', 'mysql']))
+  .option('--schema <name>', 'the schema, or for MySQL the database');

@@ -1,0 +1,134 @@
+// Answers "did the job run, where, and why not?".
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { JobStatus, RoleStatus, Status } from '../index.js';
+import { type Shared, withAdmin } from './connection.js';
+import { askedToStop } from './signals.js';
+import { type Cell, table, verdict } from './table.js';
+import { paint, plain, print, printError, relative } from './terminal.js';
+
+const WATCH_MS = 1000;
+const CLEAR_SCREEN = '\x1b[H\x1b[2J';
+
+export function status(flags: Shared & { watch?: boolean }): Promise<void> {
+  return withAdmin(flags, async (admin) => {
+    const show = async () => {
+      const found = await admin.status();
+      if (flags.watch && !flags.json) process.stdout.write(process.stdout.isTTY ? CLEAR_SCREEN : '\n');
+      print(flags, found, () => describe(found));
+    };
+    if (!flags.watch) return show();
+    let watching = true;
+    const stop = () => {
+      watching = false;
+    };
+    void askedToStop().then(stop);
+    process.stdout.on('error', stop);
+    while (watching) {
+      // An outage is when it is watched most.
+      await show().catch((error) => printError(error, flags));
+      await sleep(WATCH_MS);
+    }
+  });
+}
+
+function describe(found: Status): string[] {
+  const { cluster, store, now, nodes, roles, jobs, locks, imbalance } = found;
+  return [
+    plain(`Cluster ${cluster} on ${store}. Live nodes: ${nodes.length}. Imbalance: ${imbalance}.`),
+    table(
+      ['NODE', 'STATE', 'LEADS', 'MISPLACED'],
+      nodes.map(({ name, drained, ready, leads, misplaced }) => [
+        name,
+        drained ? ['drained', 'yellow'] : ready ? ['ready', 'green'] : ['not ready', 'yellow'],
+        leads.length,
+        misplaced.length,
+      ]),
+    ),
+    table(
+      ['ROLE', 'LEADER', 'PREFERRED', 'CANDIDATES'],
+      roles.map((role) => [role.name, role.leader ?? ['none', 'red'], preferred(role), role.candidates.join(', ')]),
+    ),
+    table(
+      ['JOB', 'SCHEDULE', 'LEADER', 'PREFERRED', 'STATE', 'LAST', 'NEXT'],
+      jobs.map((job) => [
+        job.name,
+        job.schedule,
+        job.leader ?? (job.role === null ? job.strategy && `(${job.strategy})` : ['none', 'red']),
+        preferred(job),
+        state(job),
+        last(job, now),
+        job.nextTick && !job.paused ? relative(job.nextTick, now) : null,
+      ]),
+    ),
+    table(
+      ['LOCK', 'HOLDER', 'WAITERS', 'MIN HOLD ENDS'],
+      locks.map((lock) => [
+        lock.name,
+        lock.holder,
+        lock.waiters.join(', '),
+        lock.heldUntil && relative(lock.heldUntil, now),
+      ]),
+    ),
+    troubles(found)
+      .map(([name, text]) => `${paint(name, 'yellow')}: ${plain(text)}`)
+      .join('\n'),
+  ];
+}
+
+function preferred({ leader, preferred, pin }: RoleStatus | JobStatus): Cell {
+  const pinned = pin && ` (${pin.strict ? 'strict pin' : 'pin'}${pin.node === preferred ? '' : `: ${pin.node}`})`;
+  return [`${preferred ?? '-'}${pinned ?? ''}`, leader === preferred ? undefined : 'yellow'];
+}
+
+function state({ orphaned, paused, overdue, running, queued }: JobStatus): Cell {
+  const words = [
+    orphaned && 'orphaned',
+    paused && 'paused',
+    overdue && 'overdue',
+    running.length > 0 && `running on ${[...new Set(running.map(({ node }) => node))].join(', ')}`,
+    queued > 0 && `${queued} queued`,
+  ].filter(Boolean);
+  return [words.join(', ') || 'idle', orphaned || overdue ? 'red' : paused ? 'yellow' : undefined];
+}
+
+function last({ last }: JobStatus, now: string): Cell {
+  if (!last) return 'never';
+  const when = relative(last.startedAt ?? last.until ?? last.scheduledAt, now);
+  return verdict(last.outcome, `${last.outcome} ${when}${last.node ? ` on ${last.node}` : ''}`);
+}
+
+function troubles({ now, nodes, roles, jobs, corrupt }: Status): [name: string, text: string][] {
+  const found: [string, string][] = [];
+  for (const job of jobs) for (const text of jobTroubles(job, now)) found.push([job.name, text]);
+  for (const role of roles) if (!role.leader) found.push([role.name, whyLeaderless(role)]);
+  for (const node of nodes) {
+    for (const { kind, name } of node.stuck) found.push([node.name, `the ${kind} ${name} is stuck past its signal.`]);
+  }
+  for (const key of corrupt) found.push([key, 'this record is corrupt; `soloist prune` removes it.']);
+  return found;
+}
+
+function* jobTroubles(job: JobStatus, now: string): Iterable<string> {
+  const { last, lastError, lastSuccessAt } = job;
+  if (job.orphaned) yield 'no live node declares it. Start one, or forget it with `soloist prune`.';
+  else if (job.role !== null && !job.leader) yield whyLeaderless(job);
+  if (job.paused) yield 'paused: its ticks are skipped until `soloist resume`.';
+  if (job.overdue && job.nextTick) yield `no node has claimed the tick of ${relative(job.nextTick, now)}.`;
+  if (lastError && !(lastSuccessAt && lastSuccessAt > lastError.at)) {
+    const success = lastSuccessAt ? `last success ${relative(lastSuccessAt, now)}` : 'no success yet';
+    yield `error ${relative(lastError.at, now)} (${success}): ${lastError.message}`;
+  }
+  if (last && last.outcome !== 'succeeded') {
+    if (last.error && last.error !== lastError?.message && !job.paused) yield `${last.outcome}: ${last.error}`;
+    if (last.output?.trim()) yield `last printed: ${last.output.trim().split('\n').at(-1)}`;
+  }
+  for (const { nodes, schedule, strategy } of job.mismatch) {
+    yield `definitions differ: ${schedule}, strategy ${strategy}, on ${nodes.join(', ')}.`;
+  }
+}
+
+function whyLeaderless({ preferred, pin }: RoleStatus | JobStatus): string {
+  if (preferred) return `no leader yet; ${preferred} should take it.`;
+  if (pin?.strict) return `no leader: it is pinned strictly to ${pin.node}, which is down, drained or not ready.`;
+  return 'no leader: every candidate is drained or not ready.';
+}
