@@ -1,0 +1,241 @@
+import { Controller, Get, Injectable, Module, Scope } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { nextTicks } from '../../src/index.js';
+import { fromNestCron } from '../../src/integrations/nestjs/cron-expression.js';
+import {
+  Cron,
+  CronExpression,
+  InjectCluster,
+  Interval,
+  Locked,
+  OnGranted,
+  OnRevoked,
+  SOLOIST_CLUSTER,
+  SoloistModule,
+} from '../../src/integrations/nestjs/index.js';
+import { manualClock, memoryStore } from '../../src/testing/index.js';
+import { startSqlite } from '../servers/sqlite.js';
+import { useServer } from '../support/server.js';
+
+const sqlite = useServer(startSqlite);
+
+/** What TypeScript emits for decorators on methods, with the cluster injected as `this.cluster`. */
+function provider(Class, decorators = {}, classDecorator = Injectable()) {
+  for (const [key, list] of Object.entries(decorators)) {
+    const descriptor = Object.getOwnPropertyDescriptor(Class.prototype, key);
+    Object.defineProperty(Class.prototype, key, Reflect.decorate([list].flat(), Class.prototype, key, descriptor));
+  }
+  InjectCluster()(Class.prototype, 'cluster');
+  classDecorator(Class);
+  return Class;
+}
+
+function moduleOf(metadata) {
+  class AppModule {}
+  Module(metadata)(AppModule);
+  return AppModule;
+}
+
+async function start(options, { imports = [], ...metadata }, logger = false) {
+  const soloist = options.module ? options : SoloistModule.forRoot(options);
+  const root = moduleOf({ imports: [soloist, ...imports], ...metadata });
+  const app = await NestFactory.createApplicationContext(root, { logger, abortOnError: false });
+  onTestFinished(() => app.close());
+  return app;
+}
+
+function gate() {
+  let open;
+  return Object.assign(new Promise((resolve) => (open = resolve)), { open });
+}
+
+test('two applications run each tick once, and one carries on when the other closes', async () => {
+  const runs = [];
+  class Billing {
+    invoice(run) {
+      runs.push({ at: run.scheduledAt.getTime(), node: this.cluster.node });
+    }
+  }
+  const providers = [
+    provider(Billing, { invoice: Cron(CronExpression.EVERY_SECOND, { catchUp: 'all', overlap: 'queue' }) }),
+    { provide: 'alias', useExisting: Billing },
+  ];
+  const settings = moduleOf({ providers: [{ provide: 'url', useValue: sqlite.url }], exports: ['url'] });
+  const useFactory = async (store) => ({ store, node: 'b', ttl: '1m' });
+  const apps = {
+    a: await start({ store: sqlite.url, node: 'a', ttl: '1m' }, { providers }),
+    b: await start(SoloistModule.forRootAsync({ imports: [settings], inject: ['url'], useFactory }), { providers }),
+  };
+  const { admin } = apps.b.get(SOLOIST_CLUSTER);
+  await expect.poll(() => admin.status()).toMatchObject({ nodes: [{}, {}], jobs: [{ name: 'Billing.invoice' }] });
+  await expect.poll(() => runs.length).toBeGreaterThan(1);
+  const { node } = runs.at(-1);
+  await apps[node].close();
+  const before = runs.length;
+  await expect.poll(() => runs.length).toBeGreaterThan(before + 1);
+  expect(runs.slice(before).filter((run) => run.node === node)).toEqual([]);
+  expect(runs.map(({ at }) => at - runs[0].at)).toEqual(runs.map((_, index) => index * 1000));
+});
+
+test('one application leads, and the next only after its revoked listener has ended', async () => {
+  const seen = [];
+  class Bridge {
+    begin(term) {
+      seen.push(`granted ${this.cluster.node} ${term.valid}`);
+    }
+    async end() {
+      await this.cluster.admin.status();
+      seen.push(`revoked ${this.cluster.node}`);
+    }
+  }
+  const providers = [provider(Bridge, { end: OnRevoked('bridge'), begin: OnGranted('bridge', { prefer: ['a'] }) })];
+  const options = { store: sqlite.url, cluster: 'roles', ttl: '1m' };
+  const a = await start({ ...options, node: 'a' }, { providers });
+  await expect.poll(() => seen).toEqual(['granted a true']);
+  const { admin } = (await start({ ...options, node: 'b' }, { providers })).get(SOLOIST_CLUSTER);
+  await expect
+    .poll(async () => (await admin.status()).roles)
+    .toMatchObject([{ candidates: ['a', 'b'], preferred: 'a' }]);
+  await a.close();
+  await expect.poll(() => seen).toEqual(['granted a true', 'revoked a', 'granted b true']);
+});
+
+test('a locked method excludes other applications by name, from onModuleInit on, and keeps its route', async () => {
+  const held = gate();
+  class Orders {
+    async onModuleInit() {
+      this.early = await this.pay('early');
+    }
+    async pay(id, work) {
+      await work?.();
+      return `${this.cluster.node} paid ${id}`;
+    }
+  }
+  const locked = Locked((id) => `order:${id}`, { wait: 0 });
+  const controllers = [provider(Orders, { pay: [locked, Get('pay')] }, Controller())];
+  const options = { store: sqlite.url, cluster: 'locks', ttl: '1m' };
+  const a = (await start({ ...options, node: 'a' }, { controllers })).get(Orders);
+  const b = (await start({ ...options, node: 'b' }, { controllers })).get(Orders);
+  onTestFinished(() => held.open());
+  expect(b.early).toBe('b paid early');
+  expect(Reflect.getMetadata('path', Orders.prototype.pay)).toBe('pay');
+
+  const first = a.pay(1, () => held);
+  await expect.poll(async () => (await b.cluster.admin.status()).locks).toMatchObject([{ holder: 'a' }]);
+  await expect(b.pay(1)).rejects.toMatchObject({ code: 'SOLOIST_BUSY' });
+  expect(await b.pay(2)).toBe('b paid 2');
+  held.open();
+  expect(await first).toBe('a paid 1');
+  await expect(new Orders().pay(1)).rejects.toThrow('Orders.pay has no cluster');
+});
+
+test('runs start after every module has, and end before any is destroyed', async () => {
+  const seen = [];
+  const held = gate();
+  const hooks = (name) => ({
+    provide: name,
+    useValue: {
+      onApplicationBootstrap: async () => {
+        await new Promise((resolve) => setTimeout(resolve, 50));
+        seen.push(`${name} up`);
+      },
+      onModuleDestroy: () => seen.push(`${name} down`),
+    },
+  });
+  class Tasks {
+    async work() {
+      seen.push('run starts');
+      await held;
+      seen.push('run ends');
+    }
+  }
+  provider(Tasks, { work: Interval('work', '1000d', { startAtOnce: true }) });
+  const imports = [moduleOf({ providers: [hooks('database')] })];
+  const app = await start({ store: memoryStore(), ttl: '1m' }, { imports, providers: [Tasks, hooks('root')] });
+  await expect.poll(() => seen).toContain('run starts');
+  const closed = app.close();
+  setImmediate(held.open);
+  await closed;
+  expect(seen).toEqual(['database up', 'root up', 'run starts', 'run ends', 'root down', 'database down']);
+});
+
+test("the options of @nestjs/schedule keep their meaning, and a failure reaches Nest's log", async () => {
+  const clock = manualClock('2030-01-01T00:00:00Z');
+  const runs = [];
+  class Tasks {
+    record(run) {
+      runs.push(run.id);
+    }
+    fail() {
+      throw new Error('no paper');
+    }
+  }
+  const record = [
+    Cron(CronExpression.EVERY_DAY_AT_2PM, { name: 'zoned', timeZone: 'Asia/Shanghai', waitForCompletion: true }),
+    Cron(CronExpression.EVERY_HOUR, { name: 'off', disabled: true }),
+    Cron(new Date('2030-01-01T01:00:00Z'), { name: 'once' }),
+    Interval(4 * 3_600_000),
+  ];
+  const logger = { log() {}, warn: vi.fn(), error: vi.fn() };
+  vi.stubEnv('TZ', 'Europe/London');
+  onTestFinished(() => vi.unstubAllEnvs());
+  await start(
+    { store: memoryStore({ clock }) },
+    { providers: [provider(Tasks, { record, fail: Cron('0 3 * * *') })] },
+    logger,
+  );
+  await clock.advance('7h');
+  expect(runs).toEqual([
+    'once@2030-01-01T01:00:00.000Z',
+    'Tasks.record@2030-01-01T04:00:00.000Z',
+    'zoned@2030-01-01T06:00:00.000Z',
+  ]);
+  expect(logger.error.mock.calls.map(([line]) => line)).toEqual([
+    expect.stringMatching(/run failed.*Tasks.fail.*no paper/),
+  ]);
+  expect(logger.warn.mock.calls.map(([line]) => line)).toEqual([
+    expect.stringContaining('Tasks.fail is scheduled in UTC'),
+  ]);
+});
+
+test.each([
+  ['a bad expression', Cron('61 * * * *'), 'Tasks.work: cron:'],
+  ['an option with no counterpart', Cron('* * * * *', { utcOffset: 480 }), 'Use timeZone'],
+  ['a misspelt option', Cron('* * * * *', { overlaps: 'skip' }), 'Did you mean "overlap"?'],
+  ['two jobs of one name', [Interval('1s'), Interval('2s')], 'already has the job "Tasks.work"'],
+  ['two placements', [OnGranted('r', { sticky: true }), OnGranted('r', { prefer: ['a'] })], 'options twice'],
+  ['a request-scoped provider', Interval('1s'), 'no single instance', Scope.REQUEST],
+  ['a transient provider', Interval('1s'), 'no single instance', Scope.TRANSIENT],
+])('%s stops the start, and leaves no node', async (_, work, message, scope = Scope.DEFAULT) => {
+  class Tasks {
+    work() {}
+  }
+  let cluster;
+  const spy = { provide: 'spy', inject: [SOLOIST_CLUSTER], useFactory: (given) => (cluster = given).name };
+  const providers = [provider(Tasks, { work }, Injectable({ scope })), spy];
+  await expect(start({ store: memoryStore() }, { providers })).rejects.toMatchObject({
+    code: 'SOLOIST_CONFIG',
+    message: expect.stringContaining(message),
+  });
+  expect(cluster.connected).toBe(false);
+});
+
+// 1 January 2030 is a Tuesday.
+test.each([
+  ['0 0 0 * * 1-5', [2, 3, 4, 7]],
+  ['0 0 0 * * 7', [6, 13, 20, 27]],
+  ['0 0 * * 5-7', [4, 5, 6, 11]],
+  ['0 0 0 3 * MON', [3, 7, 14, 21]],
+  ['0 0 */10 * 1', [7, 11, 14, 21]],
+  ['0 0 0 1-31 * 1', [7, 14, 21, 28]],
+  ['0 0 0 5 * 0-6', [5, 5, 5, 5]],
+])('%s fires on the days that it does under @nestjs/schedule', (expression, days) => {
+  const ticks = nextTicks(fromNestCron(expression), { after: new Date('2030-01-01T00:00:00Z'), count: 4 });
+  expect(ticks.map((tick) => tick.getUTCDate())).toEqual(days);
+});
+
+test('every named expression fires', () => {
+  const silent = Object.values(CronExpression).filter((cron) => nextTicks(fromNestCron(cron)).length === 0);
+  expect(silent).toEqual([]);
+});
