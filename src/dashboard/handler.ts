@@ -12,6 +12,7 @@ import { readView } from './view.js';
 const FILES = new Map([
   ['index.html', 'text/html'],
   ['style.css', 'text/css'],
+  ['jobs.css', 'text/css'],
   ['icon.svg', 'image/svg+xml'],
   ...['app.js', 'dom.js', 'fleet.js', 'jobs.js', 'words.js'].map((name) => [name, 'text/javascript'] as const),
 ]);

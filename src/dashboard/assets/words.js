@@ -1,0 +1,50 @@
+// Names, times and labels as the page shows them.
+import { h } from './dom.js';
+
+/** Control and direction characters could make one name pass for another, so they are spelt out. Lines stay. */
+export const visible = (text) =>
+  text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
+export const oneLine = (text) => visible(text).replaceAll('\n', '\\n').replaceAll('\t', '\\t');
+
+export const name = (text) => (text ? h('bdi', oneLine(text)) : h('span.muted', '—'));
+
+export const names = (list, count = list.length) => [
+  list.length === 0 ? name(null) : list.map((text, index) => [index > 0 && ', ', name(text)]),
+  count > list.length && ` and ${(count - list.length).toLocaleString()} more`,
+];
+
+export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? '' : 's'}`;
+
+export const badge = (tone, text) => h(`span.badge.${tone}`, text);
+
+const UNITS = [
+  ['day', 86_400_000],
+  ['hour', 3_600_000],
+  ['minute', 60_000],
+  ['second', 1000],
+];
+const unitFor = (ms) => UNITS.find(([, size]) => Math.abs(ms) >= 2 * size) ?? UNITS.at(-1);
+const relative = new Intl.RelativeTimeFormat('en', { style: 'narrow' });
+
+/** Measured from the store's clock, as the browser's may be wrong. */
+export function when(instant, now) {
+  if (!instant) return name(null);
+  const ms = Date.parse(instant) - Date.parse(now);
+  const [unit, size] = unitFor(ms);
+  const text = Math.abs(ms) < 500 ? 'now' : relative.format(Math.round(ms / size), unit);
+  return h('time', { datetime: instant, title: utc(instant) }, text);
+}
+
+export const utc = (instant) => `${instant.replace('T', ' ').replace(/(\.000)?Z$/, '')} UTC`;
+
+export function duration(ms) {
+  const [unit, size] = ms < 1000 ? ['millisecond', 1] : unitFor(ms);
+  return (ms / size).toLocaleString('en', { style: 'unit', unit, unitDisplay: 'narrow', maximumFractionDigits: 1 });
+}
+
+/** A button that changes the cluster. */
+export function action(view, label, target) {
+  const attributes = { type: 'button', 'data-do': label, 'data-name': target };
+  return !view.readOnly && h('button', { ...attributes, 'aria-label': target && `${label} ${oneLine(target)}` }, label);
+}
