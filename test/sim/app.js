@@ -1,0 +1,150 @@
+// One process of the fleet: an application that uses the public API, and records what it sees.
+import { INJECTED } from './network.js';
+import { Host } from './world.js';
+
+const EXPECTED_CODES = ['BUSY', 'LOST', 'CLOSED', 'UNREACHABLE', 'STUCK'].map((code) => `SOLOIST_${code}`);
+const THROWN = new Error(INJECTED);
+
+export class App {
+  cluster;
+  closing = false;
+  roles = new Map();
+  jobs = new Map();
+  #losses = 0;
+  #asked = 0;
+
+  constructor(fleet, name, id) {
+    const { world, plan } = fleet;
+    this.fleet = fleet;
+    this.name = name;
+    this.dice = world.dice;
+    this.host = new Host(world, id, 1 + this.dice.between(-plan.drift, plan.drift));
+    this.host.wallErrorMs = this.dice.pick([0, 0, 5000, -86_400_000]);
+  }
+
+  record(type, fields) {
+    this.fleet.world.record(type, this.host.id, fields);
+  }
+
+  /** Errors that a caller must expect are dropped. Any other is a violation. */
+  tolerate = (error) => {
+    if (error !== THROWN && !EXPECTED_CODES.includes(error?.code))
+      this.fleet.fail('error', `${this.host.id}: ${error}`);
+  };
+
+  async start(locksWithinMs = this.fleet.plan.ttlMs / 2) {
+    const { plan, product, network } = this.fleet;
+    while (!this.cluster) {
+      const options = { ...plan.connect, node: this.name, store: network.provider(this.host) };
+      this.cluster = await product.connect(options).catch(this.tolerate);
+      if (!this.cluster) await this.host.sleep(plan.ttlMs / 4);
+    }
+    this.record('connected');
+    this.cluster
+      .on('lost', () => this.record('lost', { losses: ++this.#losses }))
+      .on('granted', ({ role, token }) => this.record('granted', { name: `seat ${role}`, token }))
+      .on('revoked', ({ role, token }) => this.record('revoked', { name: `seat ${role}`, token }))
+      .on('error', ({ message }) => {
+        // The library reports its own exceptions this way too.
+        if (!message.includes(INJECTED) && !message.includes('longer than the ttl')) this.fleet.fail('error', message);
+      });
+    this.cluster.registerStrategy('fussy', () => this.fleet.calm || this.dice.chance(0.6));
+    for (const job of plan.jobs) this.schedule(job);
+    for (const role of plan.roles) this.campaign(role);
+    for (const name of plan.locks) {
+      for (let users = this.dice.pick([1, 1, 2]); users > 0; users--) void this.#useLock(name, locksWithinMs);
+    }
+  }
+
+  schedule({ name, versions, workMs }) {
+    const { fleet } = this;
+    const job = this.cluster.schedule(name, versions[fleet.version % versions.length], async (run) => {
+      const { id, attempt, token } = run;
+      const storeNow = fleet.network.storeNow();
+      this.record('run', { job: name, id, attempt, token, scheduledAt: run.scheduledAt.getTime(), storeNow });
+      await this.#hold('running', name, run, () => this.#work(run, workMs));
+      if (!fleet.calm && this.dice.chance(0.15)) throw THROWN;
+    });
+    this.jobs.set(name, job);
+  }
+
+  campaign({ name, lead, options }) {
+    const { ttlMs } = this.fleet.plan;
+    const takeTurn = async (term) => {
+      await this.#hold('held', name, term, () => this.#work(term, ttlMs, ttlMs));
+      if (!this.fleet.calm && this.dice.chance(0.05)) throw THROWN;
+    };
+    const role = lead ? this.cluster.lead(name, options, takeTurn) : this.cluster.role(name, options);
+    role.on('granted', ({ token }) => this.record('granted', { name, token }));
+    role.on('revoked', ({ token }) => this.record('revoked', { name, token }));
+    if (!lead) role.on('granted', (term) => this.#hold('held', name, term, () => this.#work(term, Infinity, Infinity)));
+    this.roles.set(name, role);
+  }
+
+  async close() {
+    this.closing = true;
+    this.record('gone');
+    await this.cluster.close().catch(this.tolerate);
+    this.host.dead = true;
+  }
+
+  kill() {
+    this.host.dead = true;
+    this.record('gone');
+  }
+
+  async #useLock(name, withinMs) {
+    const { dice, cluster, fleet } = this;
+    const { ttlMs, withLock } = fleet.plan;
+    await this.host.sleep(dice.between(0, withinMs));
+    while (!this.closing) {
+      const id = ++this.#asked;
+      const limits = dice.pick([{}, {}, {}, {}, { maxHold: ttlMs / 5 }, { minHold: ttlMs / 5 }]);
+      const way = dice.pick(['try', 'wait', 'wait', 'timed', 'cancelled']);
+      const options = { ...limits, ...(way === 'timed' && { wait: dice.between(1, ttlMs) }) };
+      if (way === 'cancelled') {
+        const controller = new AbortController();
+        this.host.setTimer(dice.between(0, ttlMs / 2), () => controller.abort(THROWN));
+        options.signal = controller.signal;
+      }
+      const use = (lock) => {
+        this.record('answered', { id });
+        return this.#hold('held', name, lock, () => this.#work(lock, ttlMs / 2), 'maxHold' in limits);
+      };
+      this.record('asked', { name, id });
+      try {
+        if (withLock && way !== 'try') await cluster.withLock(name, options, use);
+        else {
+          const lock = await (way === 'try' ? cluster.tryLock(name, options) : cluster.lock(name, options));
+          if (lock) await use(lock).then(() => lock.release());
+        }
+      } catch (error) {
+        this.tolerate(error);
+      }
+      this.record('answered', { id });
+      await this.host.sleep(dice.between(0, fleet.calm ? 4 * ttlMs : ttlMs));
+    }
+  }
+
+  async #hold(type, name, term, work, limited = false) {
+    const losses = this.#losses;
+    const hold = { app: this, type, name, term, limited };
+    this.fleet.watch(hold);
+    await work();
+    this.fleet.unwatch(hold);
+    const excused = limited || this.#losses > losses || !this.cluster.connected;
+    this.record('finished', { name, token: term.token, held: term.remainingMs > 0, excused });
+  }
+
+  /** Lasts up to `mostMs`. Once its signal aborts it takes a while to stop, and now and then a long while. */
+  #work({ signal }, mostMs, calmMs = 20) {
+    const { dice, host, fleet } = this;
+    return new Promise((resolve) => {
+      const limitMs = fleet.calm ? calmMs : mostMs;
+      if (limitMs < Infinity) host.setTimer(dice.between(0, limitMs), resolve);
+      const stop = () => host.setTimer(fleet.calm ? 20 : dice.pick([0, 0, 0.1, 1.5]) * fleet.plan.ttlMs, resolve);
+      if (signal.aborted) stop();
+      else signal.addEventListener('abort', stop);
+    });
+  }
+}

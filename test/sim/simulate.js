@@ -1,0 +1,93 @@
+// One seed: a storm of faults, then calm until the fleet has recovered, then judgement.
+import * as checks from '../checks/index.js';
+import { Fleet } from './fleet.js';
+import { drawPlan } from './plan.js';
+import { World } from './world.js';
+
+export const DIST = new URL('../../dist/', import.meta.url);
+/** The recovery that is demanded, in ttls after the last fault has played out. */
+const RECOVERY_TTLS = 8;
+
+export async function loadProduct(dist = DIST) {
+  const files = ['index.js', 'stores/memory/store.js', 'base/lock-scope.js'];
+  return Object.assign({}, ...(await Promise.all(files.map((file) => import(new URL(file, dist).href)))));
+}
+
+async function storm(fleet) {
+  const { world, dice, plan, network } = fleet;
+  for (const name of plan.names) fleet.launch(name, dice.pick([0, dice.between(0, plan.ttlMs)]));
+  if (dice.chance(0.7)) await world.sleep(plan.ttlMs / 2);
+  network.weather = plan.weather;
+  if (plan.betrayal) {
+    world.after(dice.between(0, plan.stormMs), () => {
+      world.record('fault', 'store', { fault: plan.betrayal });
+      if (plan.betrayal === 'wipe') network.server.wipe();
+      else fleet.stepStoreClock(dice.between(0, 3 * plan.ttlMs));
+    });
+  }
+  for (const endsAt = world.now + plan.stormMs; world.now < endsAt; ) {
+    if (plan.faults.length > 0) fleet.inflict(dice.pick(plan.faults));
+    await world.sleep(dice.between(0, plan.faultGapMs));
+  }
+}
+
+/** Resolves as soon as the fleet has recovered, or else to what is still wrong at the bound. */
+async function recover(fleet, jobs) {
+  const { world, plan, network } = fleet;
+  await fleet.heal();
+  const to = network.storeNow();
+  const goal = {
+    since: world.now,
+    withinMs: RECOVERY_TTLS * plan.ttlMs + 2 * fleet.setBackMs,
+    names: plan.roles.map(({ name }) => name),
+    jobs: Object.keys(jobs),
+  };
+  for (;;) {
+    await world.sleep(plan.ttlMs / 2);
+    fleet.look();
+    const last = world.now > goal.since + goal.withinMs;
+    const wrong = checks.checkRecovery(world.history, goal);
+    for (const { host, cluster, closing } of fleet.apps) {
+      if (closing || !cluster?.connected) wrong.push({ check: 'recovery', message: `${host.id} has no session` });
+    }
+    if (wrong.length > 0 && !last) continue;
+    if (plan.betrayal !== 'wipe') {
+      for (const job of goal.jobs) {
+        world.record('history', 'operator', { job, entries: await (await fleet.admin()).history(job) });
+      }
+      wrong.push(...checks.checkAccounting(lastReadings(world.history, goal.jobs.length), jobs, { to }));
+    }
+    if (wrong.length === 0 || last) return wrong;
+  }
+}
+
+/** Merging readings would forgive an entry that was there and then lost. */
+function lastReadings(history, count) {
+  const readings = history.filter(({ type }) => type === 'history');
+  return [...history.filter(({ type }) => type === 'run'), ...readings.slice(readings.length - count)];
+}
+
+function judge({ world: { history, now }, plan, setBackMs }, jobs) {
+  if (plan.betrayal === 'wipe') return checks.checkAlternation(history);
+  const early = checks.checkNotEarly(history, 1 + setBackMs + plan.drift * now);
+  if (!plan.betrayal) return [...checks.checkSafety(history, jobs), ...early];
+  return [...checks.checkAlternation(history), ...checks.checkClaims(history, jobs), ...early];
+}
+
+/** `script` takes the place of the storm, and `plan` of the seed's own choices. */
+export async function simulate(product, seed, { trace = false, plan: given, script = storm } = {}) {
+  const world = new World(seed);
+  const plan = { ...drawPlan(world.dice), ...given };
+  const fleet = new Fleet(world, product, plan, trace);
+  const jobs = Object.fromEntries(plan.jobs.map(({ name, expected }) => [name, expected]));
+  const crashed = (error) => fleet.fail('crash', error?.stack ?? error);
+  process.on('unhandledRejection', crashed);
+  const unrecovered = await world.run(() => script(fleet).then(() => recover(fleet, jobs))).catch(crashed);
+  // Node reports unhandled rejections at the end of the turn.
+  await new Promise(setImmediate);
+  process.off('unhandledRejection', crashed);
+  // Once `withLock` has turned async context on, it slows every promise of every later seed.
+  product.lockScope.disable();
+  const violations = [...judge(fleet, jobs), ...fleet.violations, ...(unrecovered ?? [])];
+  return { plan, history: world.history, events: world.events, virtualMs: world.now, violations };
+}
