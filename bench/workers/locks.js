@@ -1,0 +1,81 @@
+// Each library gives `acquire(name)`, which waits as long as it takes and resolves to the release.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { range } from '../figures.js';
+import { serve } from './serve.js';
+
+const redisAt = async (url) => new (await import('ioredis')).Redis(url);
+
+const LIBRARIES = {
+  async soloist(url) {
+    const cluster = await (await import('../../dist/index.js')).connect({ store: url });
+    return async (name) => {
+      const lock = await cluster.lock(name);
+      return () => lock.release();
+    };
+  },
+  async 'redis-semaphore'(url) {
+    const { Mutex } = await import('redis-semaphore');
+    const redis = await redisAt(url);
+    return async (name) => {
+      const mutex = new Mutex(redis, name, { acquireTimeout: 3_600_000 });
+      await mutex.acquire();
+      return () => mutex.release();
+    };
+  },
+  async redlock(url) {
+    const { default: Redlock } = await import('redlock');
+    const redlock = new Redlock([await redisAt(url)], { retryCount: -1 });
+    return async (name) => {
+      const lock = await redlock.acquire([name], 10_000);
+      return () => lock.release();
+    };
+  },
+  async '@verrou/core'(url) {
+    const { LockFactory } = await import('@verrou/core');
+    const { redisStore } = await import('@verrou/core/drivers/redis');
+    const factory = new LockFactory(redisStore({ connection: await redisAt(url) }).factory());
+    return async (name) => {
+      const lock = factory.createLock(name, '10s');
+      await lock.acquire();
+      return () => lock.release();
+    };
+  },
+};
+
+let acquire;
+
+/** Repeats `turn` in several lanes. A turn that has begun is always finished, so no long wait goes uncounted. */
+async function repeat(lanes, spanMs, turn) {
+  const endsAt = performance.now() + spanMs;
+  await Promise.all(
+    range(lanes).map(async (lane) => {
+      while (performance.now() < endsAt) await turn(lane);
+    }),
+  );
+}
+
+serve({
+  async connect({ subject, url }) {
+    acquire = await LIBRARIES[subject](url);
+  },
+  async cycle({ keys, spanMs }) {
+    const startedAt = performance.now();
+    let cycles = 0;
+    await repeat(keys, spanMs, async (lane) => {
+      await (await acquire(`lock-${process.pid}-${lane}`))();
+      cycles++;
+    });
+    return (cycles * 1000) / (performance.now() - startedAt);
+  },
+  async contend({ waiters, holdMs, spanMs }) {
+    const waitsMs = [];
+    await repeat(waiters, spanMs, async () => {
+      const askedAt = performance.now();
+      const release = await acquire('contended');
+      waitsMs.push(performance.now() - askedAt);
+      await sleep(holdMs);
+      await release();
+    });
+    return waitsMs;
+  },
+});
