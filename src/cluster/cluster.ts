@@ -112,6 +112,7 @@ export class ClusterNode implements Cluster {
       keepers.wakeAll();
       this.#janitor.expectRubbish();
     };
+    liveness.onNewcomer = () => watcher.forgetSessions();
     clock.onSync = () => this.#scheduler.alarm.arm();
     stuck.onChange = () => fleet.candidacy.publish();
     presence.onRenewal = () => {
@@ -209,7 +210,7 @@ export class ClusterNode implements Cluster {
   }
 
   async #close(): Promise<void> {
-    const { runtime, options } = this.#node;
+    const { runtime, options, keepers } = this.#node;
     const elections = this.#elections;
     const scheduler = this.#scheduler;
     const startedAt = runtime.monotonic();
@@ -226,7 +227,7 @@ export class ClusterNode implements Cluster {
 
     const work = [...scheduler.work(), ...elections.work, ...this.#locks.work()];
     // Ending the session would free everything by itself. Releases and their announcements make it quicker.
-    await this.#flush(Promise.all(seats.map((seat) => seat.settled())));
+    await this.#flush(Promise.all([...keepers.all.values()].map((keeper) => keeper.settled())));
     await this.#disconnect(work.length === 0);
     if (work.length > 0) throw stuckError(work, 'The session is left to expire: end this process within its ttl.');
   }

@@ -79,13 +79,13 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
 
   /** Call once it may no longer claim. Resolves when its runs have ended and their results are stored. */
   async drained(): Promise<void> {
+    this.#sleepUntil(Infinity);
     this.wake();
-    // A claim in flight may yet start a run. With the session gone, it will not, and nothing can be stored.
-    await this.#untilSessionEnds(this.settled());
     while (this.attempts.size > 0 && !this.#task.mayClaim()) {
       this.#idle ??= deferred();
       await this.#idle.promise;
     }
+    // With the session gone nothing can be stored.
     await this.#untilSessionEnds(this.settled());
   }
 
@@ -123,6 +123,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   #firstRecord(session: Session): JobRecord {
     const { definition, declaredAt, declaredIn } = this.#task;
     const record = newRecord(definition, declaredAt);
+    this.#spill.done = undefined;
     if (this.#seenCursor === undefined && session.id === declaredIn) return record;
     return { ...record, cursor: Math.max(this.#node.clock.now(), this.#seenCursor ?? 0) };
   }
@@ -172,8 +173,10 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     if (everywhere) this.#laneCursor = Math.max(this.#laneCursor, plan.record.lanes?.[session.id]?.cursor ?? 0);
 
     this.#readOnWake = plan.waitsOnOthers;
-    const spillAt = this.#tendHistory(record, now);
-    if (plan.edits === 0 || this.#canCarry(plan, now)) {
+    const spillAt = this.#tendHistory(stored, now);
+    // A trim rides on the next write, unless the page after it is waiting to move too.
+    const trimNow = record !== stored && this.#spill.isDue(record);
+    if (!trimNow && (plan.edits === 0 || this.#canCarry(plan, now))) {
       this.#sleepUntil(Math.min(plan.wakeAt, spillAt));
       return undefined;
     }
@@ -214,8 +217,8 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   }
 
   #start({ trust }: Session, entry: Running, token: number, record: JobRecord): void {
-    // Confirmed after the deadline: another node may have abandoned it already.
-    if (trust.remainingMs === 0) return;
+    // Confirmed after the deadline, another node may have abandoned it. After a stop, the next plan gives it back.
+    if (trust.remainingMs === 0 || !this.#task.mayClaim()) return;
     const { handler, policy } = this.#task;
     const attempt = new Attempt(this.#node, trust, this.name, entry, token);
     const plainTick = entry.request === undefined && entry.attempt === undefined;

@@ -75,6 +75,11 @@ export class Attempt extends Hold implements Run {
     };
   }
 
+  /** @internal An aborted signal means that the run was cut short. */
+  protected override get abortsAtFinish(): boolean {
+    return false;
+  }
+
   /** @internal Never rejects. */
   async perform(handler: JobHandler, timeoutMs: number | undefined, dueAt: number): Promise<Result> {
     const { runtime, clock, events } = this.#node;

@@ -103,8 +103,9 @@ export class Seat extends Keeper<RoleRecord> {
     if (tenure?.term.valid) {
       this.#successor = successor;
       this.#restsUntil = this.#node.runtime.monotonic() + restMs;
-      tenure.term.abort(stoppedError(why));
     }
+    // Past the deadline too: its timer may not have run, and a duty that is leaving must still be told.
+    tenure?.term.abort(tenure.term.abortReason ?? stoppedError(why));
     await this.ended();
     await this.settled();
   }

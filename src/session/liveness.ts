@@ -7,6 +7,8 @@ const DEATHS_KEPT = 10_000;
 export class Liveness {
   /** Called when a session's state has become known, or has changed. */
   onChange = () => {};
+  /** Called when a session is first seen alive. */
+  onNewcomer = () => {};
   readonly #link: Link;
   readonly #dead = new Set<string>();
   readonly #asking = new Map<string, Promise<void>>();
@@ -36,6 +38,7 @@ export class Liveness {
     const before = this.#alive;
     this.#alive = new Set(sessions.filter(({ expired }) => !expired).map(({ id }) => id));
     for (const id of before) if (!this.#alive.has(id)) void this.ask(id);
+    if ([...this.#alive].some((id) => !before.has(id))) this.onNewcomer();
   }
 
   /** Declares the session dead if it has expired. */
@@ -53,6 +56,7 @@ export class Liveness {
         this.#asking.delete(id);
         (dead ? this.#dead : this.#alive).add(id);
         if (dead) this.#alive.delete(id);
+        else this.onNewcomer();
         if (this.#dead.size > DEATHS_KEPT) this.#dead.delete(this.#dead.values().next().value as string);
         return this.onChange();
       } catch (error) {

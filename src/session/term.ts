@@ -43,7 +43,7 @@ export class Hold implements Term {
   get signal(): AbortSignal {
     if (!this.#controller) {
       this.#controller = new AbortController();
-      if (this.#reason || this.#over) this.#controller.abort(this.#reason ?? stoppedError('its hold is over'));
+      this.#signalIfEnded();
     }
     return this.#controller.signal;
   }
@@ -90,8 +90,17 @@ export class Hold implements Term {
   finish(): void {
     this.#over = true;
     this.#trust.dependants.delete(this);
-    if (this.#controller?.signal.aborted === false) {
-      this.#controller.abort(this.#reason ?? stoppedError('its hold is over'));
-    }
+    this.#signalIfEnded();
+  }
+
+  /** @internal Whether an ordinary finish aborts the signal too, for whatever the work left running. */
+  protected get abortsAtFinish(): boolean {
+    return true;
+  }
+
+  #signalIfEnded(): void {
+    if (this.#controller?.signal.aborted !== false) return;
+    if (this.#reason) this.#controller.abort(this.#reason);
+    else if (this.#over && this.abortsAtFinish) this.#controller.abort(stoppedError('its hold is over'));
   }
 }

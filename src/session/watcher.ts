@@ -55,6 +55,11 @@ export class Watcher {
     if (!this.#polling) this.#pollIn(BRISK_MS);
   }
 
+  /** A session that was seen between two polls may be gone by the second, leaving the store's mark as it was. */
+  forgetSessions(): void {
+    this.#sessions = undefined;
+  }
+
   stop(): void {
     this.#timer?.cancel();
   }

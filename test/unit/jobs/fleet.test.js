@@ -72,7 +72,36 @@ describe('faults', () => {
   });
 });
 
+test('a job goes on after a hundred runs are abandoned at once', async () => {
+  const world = jobWorld();
+  const a = await world.start('a', { every: '1s', overlap: 'allow' }, never);
+  await world.start('b', { every: '1s', overlap: 'allow' });
+  await world.advance('100s');
+  a.freeze();
+  await world.advance('15s');
+  expect(world.runs.at(-1)).toMatchObject({ node: 'b', tick: 115 });
+});
+
 describe('shutdown', () => {
+  test('gives back a claim that is confirmed after it began', async () => {
+    const world = jobWorld();
+    const a = await world.start('a', { every: '1m' });
+    await world.start('b', { every: '1m' });
+    a.link.intercept = (_operation, _args, send) => send().then((result) => world.sleep(100).then(() => result));
+    await world.advance('60050ms');
+    await world.wait(a.close());
+    expect(world.runs).toMatchObject([{ node: 'b', tick: 60, attempt: 1 }]);
+  });
+
+  test('leaves the signal of a run that finishes in time alone', async () => {
+    const world = jobWorld();
+    let signal;
+    const a = await world.start('a', { every: '1m' }, (run) => (signal = run.signal) && world.sleep(5000));
+    await world.advance('61s');
+    await world.wait(a.close());
+    expect(signal.aborted).toBe(false);
+  });
+
   test('waits for a run of three ttls, and no other node starts the job meanwhile', async () => {
     const world = jobWorld({ ttl: '3s' });
     const a = await world.start('a', { every: '1s', overlap: 'allow' }, () => world.sleep(9000));

@@ -92,6 +92,18 @@ test('a cancelled waiter leaves nothing, even when it was granted the lock as it
   expect(await records()).toEqual([]);
 });
 
+test('a waiter notices the end of a session that began and ended between two polls', async () => {
+  const { world, a } = await pair();
+  await world.advance('5s');
+  const store = await world.store();
+  await store.openSession({ id: 'brief', node: 'c' }, 10_000);
+  await store.write([{ key: 'locks/n', value: JSON.stringify({ holder: { session: 'brief', id: 1, node: 'c' } }) }]);
+  const waiting = a.lock('n');
+  await world.advance(0);
+  await store.closeSession('brief');
+  expect((await world.wait(waiting, 2000)).valid).toBe(true);
+});
+
 test('maxHold aborts the signal and frees the lock', async () => {
   const { world, a, b } = await pair();
   const lock = await a.lock('n', { maxHold: '30s' });

@@ -31,6 +31,16 @@ describe('a term', () => {
     expect([nodes[0].r.isLeader, term.valid, term.remainingMs, leader()]).toEqual([false, false, 0, 'b']);
   });
 
+  test('is revoked by a stop that comes straight after a freeze', async () => {
+    const { world, nodes, events } = await contest('a');
+    nodes[0].freeze();
+    await world.advance('20s');
+    const stopped = nodes[0].r.stop();
+    nodes[0].thaw();
+    await world.wait(stopped);
+    expect(events).toEqual(['a granted', 'a revoked']);
+  });
+
   test('aborts before a successor starts, with the store silent and a listener hanging', async () => {
     const { world, nodes, events } = await contest('ab');
     nodes[0].r.on('revoked', never);
