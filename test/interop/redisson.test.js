@@ -98,7 +98,7 @@ describe("Redisson's locks", () => {
   });
 
   test('the watchdog renews a lock, and reports one that was taken away without touching its successor', async () => {
-    const lock = await (await open(server.url, { lockWatchdogTimeout: '4s' })).lock('watched');
+    const lock = await (await open(server.url, { ttl: '4s' })).lock('watched');
     const expiry = () => server.command('PEXPIRETIME', 'watched');
     await expect.poll(expiry).toBeGreaterThan(await expiry());
     await server.command('DEL', 'watched');
@@ -119,7 +119,7 @@ describe("Redisson's locks", () => {
   });
 
   test('a holder that is cut off knows before the next one starts', async () => {
-    const { relay, locks } = await viaRelay({ lockWatchdogTimeout: '2s' });
+    const { relay, locks } = await viaRelay({ ttl: '2s' });
     const first = await locks.lock('cut');
     relay.cut();
     await (await open(server.url)).lock('cut');

@@ -1,21 +1,19 @@
 // Curator's queue: ephemeral sequential children of one path. The first holds; each other watches the one before it.
 import { randomUUID } from 'node:crypto';
-import { configError, hasCode, quote, SoloistError } from '../../base/errors.js';
-import { systemRuntime as runtime, settlesWithin, sleep } from '../../base/runtime.js';
-import { Hold, stoppedError } from '../../session/term.js';
+import { configError, hasCode, quote } from '../../base/errors.js';
+import { systemRuntime as runtime } from '../../base/runtime.js';
+import type { Hold } from '../../session/term.js';
 import { lostError, Trust } from '../../session/trust.js';
 import { Client, type Ensemble, toStoreError } from '../../stores/zookeeper/client.js';
 import { long, MODE, op, refused, unless } from '../../stores/zookeeper/codec.js';
 import type { Link } from '../../stores/zookeeper/link.js';
+import type { Bid } from '../shared/format.js';
 
-export const RETRY_MS = 200;
-
-export interface QueueSettings {
+interface QueueSettings {
   path: string;
   marker: 'lock-' | 'latch-';
   id: string;
   ttlMs: number;
-  shutdownMs: number;
 }
 
 interface Session {
@@ -25,29 +23,23 @@ interface Session {
   holds: Map<string, Hold>;
 }
 
-export interface Turn {
-  hold: Hold;
-  /** Never rejects. */
-  release(): Promise<void>;
+interface Ticket {
+  session: Session;
+  /** The path of its node, up to the sequence number. */
+  prefix: string;
 }
 
 export class Queue {
   readonly #ensemble: Ensemble;
   readonly #settings: QueueSettings;
   readonly #waiters = new Set<() => void>();
-  /** One for each node that may exist, resolved once it cannot. */
-  readonly #tickets = new Set<Promise<void>>();
   #session: Session | undefined;
   #opening: Promise<Session> | undefined;
-  #closing: Promise<void> | undefined;
+  #closed = false;
 
   constructor(ensemble: Ensemble, settings: QueueSettings) {
     this.#ensemble = ensemble;
     this.#settings = settings;
-  }
-
-  get closed(): boolean {
-    return this.#closing !== undefined;
   }
 
   /** The ids, in order. */
@@ -59,76 +51,35 @@ export class Queue {
     return nodes.flatMap((node) => (node ? [node.text] : []));
   }
 
-  /** Undefined if the turn has not come by `endsAt`. Faults that may pass go to `failed`, and the wait goes on. */
-  async take(endsAt: number, signal?: AbortSignal, failed?: (error: unknown) => void): Promise<Turn | undefined> {
-    let ticket: { session: Session; prefix: string; leave(): Promise<void> } | undefined;
-    let wake = () => {};
-    const poke = () => wake();
-    this.#waiters.add(poke);
-    signal?.addEventListener('abort', poke);
-    try {
-      for (;;) {
-        signal?.throwIfAborted();
-        this.#checkOpen();
-        const woken = new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-        let pauseMs = this.#settings.ttlMs;
-        try {
-          const session = await this.#join();
-          if (ticket?.session !== session) {
-            void ticket?.leave();
-            ticket = this.#ticket(session);
-          }
-          const { prefix, leave } = ticket;
-          const first = await session.client.run((link) => this.#look(link, prefix)).catch(this.#fail);
-          if (signal?.aborted || this.closed || session.trust.remainingMs === 0) continue;
-          if (first) {
-            ticket = undefined;
-            const hold = new Hold(session.trust, first.token);
-            session.holds.set(first.path, hold);
-            const release = () => {
-              hold.finish();
-              session.holds.delete(first.path);
-              return leave();
-            };
-            return { hold, release };
-          }
-        } catch (error) {
-          if (!hasCode(error, 'SOLOIST_UNREACHABLE') || runtime.monotonic() >= endsAt) throw error;
-          failed?.(error);
-          await sleep(runtime, RETRY_MS);
-          pauseMs = 0;
-        }
-        const leftMs = endsAt - runtime.monotonic();
-        if (leftMs <= 0 && pauseMs > 0) return undefined;
-        await settlesWithin(runtime, Math.min(pauseMs, leftMs), woken);
-      }
-    } finally {
-      this.#waiters.delete(poke);
-      signal?.removeEventListener('abort', poke);
-      if (ticket) await settlesWithin(runtime, this.#ensemble.timeoutMs, ticket.leave());
-    }
+  bid(): Bid<number> {
+    const { path, marker, ttlMs } = this.#settings;
+    let ticket: Ticket | undefined;
+    return {
+      try: async () => {
+        const session = await this.#join();
+        // A node of an earlier session goes when that session expires, and must not be taken for this one's.
+        if (ticket?.session !== session) ticket = { session, prefix: `${path}/_c_${randomUUID()}-${marker}` };
+        const { prefix } = ticket;
+        const first = await session.client.run((link) => this.#look(link, prefix)).catch(this.#fail);
+        if (!first) return ttlMs;
+        return { token: first.token, trust: session.trust, attach: (hold) => session.holds.set(first.path, hold) };
+      },
+      listen: (wake) => {
+        this.#waiters.add(wake);
+        return () => this.#waiters.delete(wake);
+      },
+      free: async () => ticket !== undefined && this.#leave(ticket),
+    };
   }
 
-  /** Ends waits, and asks holders to end. If one does not, its session is left to expire. */
-  close(): Promise<void> {
-    this.#closing ??= Promise.resolve().then(async () => {
-      this.#wake();
-      await this.#opening?.catch(() => {});
-      const session = this.#session;
-      if (!session) return;
-      for (const hold of session.holds.values()) hold.abort(stoppedError('it is closing'));
-      await settlesWithin(runtime, this.#settings.shutdownMs, Promise.all(this.#tickets));
-      if (session.holds.size > 0) session.client.abandon();
-      else session.client.close();
-      session.trust.end(lostError('it was not released before the shutdown timeout'));
-    });
-    return this.#closing;
-  }
-
-  #checkOpen(): void {
-    if (this.closed) throw new SoloistError('SOLOIST_CLOSED', `${this.#settings.path} was closed.`, 'Open it again.');
+  /** A session that still has a holder is left to expire. */
+  close(): void {
+    this.#closed = true;
+    const session = this.#session;
+    if (!session) return;
+    if (session.holds.size > 0) session.client.abandon();
+    else session.client.close();
+    session.trust.end(lostError('its session was closed'));
   }
 
   #fail = (error: unknown): never => {
@@ -172,33 +123,19 @@ export class Queue {
     }
   }
 
-  #ticket(session: Session) {
-    const { path, marker } = this.#settings;
-    const prefix = `${path}/_c_${randomUUID()}-${marker}`;
-    let gone = () => {};
-    const pending = new Promise<void>((resolve) => {
-      gone = resolve;
-    });
-    this.#tickets.add(pending);
-    const remove = async (link: Link) => {
+  async #leave({ session, prefix }: Ticket): Promise<boolean> {
+    const { path } = this.#settings;
+    for (const node of session.holds.keys()) if (node.startsWith(prefix)) session.holds.delete(node);
+    if (session.trust.remainingMs === 0) return false;
+    return session.client.run(async (link) => {
       const [, names] = await Promise.all([link.sync(), link.children(path)]);
       const own = names.map((name) => `${path}/${name}`).filter((child) => child.startsWith(prefix));
       await Promise.all(own.map((child) => link.transact([op.remove(child)]).catch(unless('NO_NODE'))));
-      return true;
-    };
-    // A node left behind in a live session would block the line for good.
-    const leave = async () => {
-      while (session.trust.remainingMs > 0 && !(await session.client.run(remove).catch(() => false))) {
-        await sleep(runtime, RETRY_MS);
-      }
-      this.#tickets.delete(pending);
-      gone();
-    };
-    return { session, prefix, leave };
+      return own.length > 0;
+    });
   }
 
   async #join(): Promise<Session> {
-    this.#checkOpen();
     if (this.#session && this.#session.trust.remainingMs > 0) return this.#session;
     this.#opening ??= this.#open().finally(() => {
       this.#opening = undefined;
@@ -220,9 +157,18 @@ export class Queue {
         if (!refused(error, 'NO_NODE')) throw error;
         holds.get(node)?.lose(lostError('its node was removed'));
       });
+    // A contender of another recipe does not see our node as ahead of its own, and starts at once.
+    const checkRecipe = (link: Link) =>
+      this.#line(link).catch((cause) => {
+        if (!hasCode(cause, 'SOLOIST_CONFIG')) throw cause;
+        for (const hold of holds.values()) hold.lose(lostError('another recipe has joined its path', { cause }));
+      });
     const renew = () =>
       client
-        .run((link) => Promise.all([path, ...holds.keys()].map((node) => check(link, node))))
+        .run((link) => {
+          const checks = [path, ...holds.keys()].map((node) => check(link, node));
+          return Promise.all([...checks, holds.size > 0 && checkRecipe(link)]);
+        })
         .then(
           () => true,
           (error) => (refused(error, 'SESSION_EXPIRED') ? false : this.#fail(error)),
@@ -237,6 +183,7 @@ export class Queue {
       },
     });
     this.#session = { client, trust, holds };
+    if (this.#closed) this.close();
     return this.#session;
   }
 }

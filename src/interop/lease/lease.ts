@@ -2,6 +2,7 @@
 import { randomInt } from 'node:crypto';
 import { unreachable } from '../../stores/driver.js';
 import { type Api, type KubeObject, revisionOf } from '../../stores/kubernetes/api.js';
+import type { Bid } from '../shared/format.js';
 
 interface Spec {
   readonly holderIdentity?: string;
@@ -19,13 +20,6 @@ interface Seen {
   readonly sinceMs: number;
 }
 
-export interface Taken {
-  readonly token: number;
-  readonly sentAtMs: number;
-  /** With the id, tells this term from every other. */
-  readonly acquireTime: string;
-}
-
 /** The API wants six digits of fraction. Random ones keep apart two processes that share an id. */
 const microTime = (ms: number) => new Date(ms).toISOString().replace('Z', `${randomInt(1000)}Z`.padStart(4, '0'));
 const wholeSeconds = (ms: number) => Math.floor(ms / 1000);
@@ -36,8 +30,6 @@ export class Lease {
   readonly #id: string;
   readonly #seconds: number;
   #seen: Seen = { version: undefined, spec: {}, sinceMs: 0 };
-  /** The `acquireTime` of this process's last try, which may have landed whatever its reply said. */
-  #tried: string | undefined;
 
   constructor(api: Api, name: string, id: string, seconds: number) {
     this.#api = api;
@@ -52,39 +44,44 @@ export class Lease {
     return this.#leftMs(seen) > 0 ? seen.spec.holderIdentity : undefined;
   }
 
-  /** Only while this process has no term. Resolves to how long the holder has left, where there is one. */
-  async tryTake(): Promise<Taken | number> {
-    const seen = await this.#read();
-    const leftMs = this.#isTerm(seen, this.#tried) ? 0 : this.#leftMs(seen);
-    if (leftMs > 0) return leftMs;
-    const acquireTime = microTime(Date.now());
+  bid(): Bid<number> {
+    // With the id, tells this term from every other. It is set before the write, which may land whatever its reply.
+    let acquireTime: string | undefined;
+    let first: Seen | undefined;
+    const bid = {
+      // Only time tells a dead holder from a live one. A caller that gave up at once would find it busy for good.
+      undecided: false,
+      try: async (overdue: boolean) => {
+        const seen = await this.#read();
+        first ??= seen;
+        const leftMs = this.#leftMs(seen);
+        bid.undecided = seen === first && leftMs > 0;
+        if (leftMs > 0) return leftMs;
+        // Its holder was alive when the wait ended.
+        if (overdue && seen !== first) return Infinity;
+        const term = microTime(Date.now());
+        acquireTime = term;
+        const sentAt = performance.now();
+        const version = await this.#write(seen, this.#takeover(seen, term));
+        if (version === undefined) return Infinity;
+        const renew = () => this.#change(term, (last) => ({ renewTime: nextRenewTime(last) }));
+        return { token: revisionOf(version), ttlMs: this.#seconds * 1000, sentAt, renew };
+      },
+      free: async () => acquireTime !== undefined && this.#change(acquireTime, released),
+    };
+    return bid;
+  }
+
+  #takeover(seen: Seen, acquireTime: string): Spec {
     const { holderIdentity, leaseTransitions = 0 } = seen.spec;
     const moves = seen.version !== undefined && holderIdentity !== this.#id;
-    const spec = {
+    return {
       holderIdentity: this.#id,
       leaseDurationSeconds: this.#seconds,
       acquireTime,
       renewTime: holderIdentity === this.#id ? nextRenewTime(seen) : acquireTime,
       leaseTransitions: leaseTransitions + (moves ? 1 : 0),
     };
-    this.#tried = acquireTime;
-    const sentAtMs = performance.now();
-    const version = await this.#write(seen, spec);
-    return version === undefined ? Infinity : { token: revisionOf(version), sentAtMs, acquireTime };
-  }
-
-  /** False once the Lease is no longer this term's. */
-  renew({ acquireTime }: Taken): Promise<boolean> {
-    return this.#change(acquireTime, (seen) => ({ renewTime: nextRenewTime(seen) }));
-  }
-
-  /** Frees the Lease if it is still the given term's, or by default that of the last try. */
-  async release(acquireTime = this.#tried): Promise<void> {
-    const now = microTime(Date.now());
-    // Every field stays, as fabric8 cannot read a Lease that lacks one.
-    const spec = { holderIdentity: '', leaseDurationSeconds: 1, acquireTime: now, renewTime: now };
-    if (acquireTime !== undefined) await this.#change(acquireTime, () => spec);
-    if (acquireTime === this.#tried) this.#tried = undefined;
   }
 
   /** A conflict alone is no loss: a write whose reply was lost, or a new label, also moves the version. */
@@ -98,9 +95,8 @@ export class Lease {
     throw unreachable(this.#api.description, `the Lease ${this.#name} keeps changing (409)`);
   }
 
-  #isTerm({ version, spec }: Seen, acquireTime: string | undefined): boolean {
-    if (version === undefined || acquireTime === undefined) return false;
-    return spec.holderIdentity === this.#id && spec.acquireTime === acquireTime;
+  #isTerm({ version, spec }: Seen, acquireTime: string): boolean {
+    return version !== undefined && spec.holderIdentity === this.#id && spec.acquireTime === acquireTime;
   }
 
   /** Never judged by the times in the Lease, which come from another host's clock. */
@@ -127,6 +123,12 @@ export class Lease {
     this.#seen = { version, spec, sinceMs: performance.now() };
     return this.#seen;
   }
+}
+
+/** Every field stays, as fabric8 cannot read a Lease that lacks one. */
+function released(): Spec {
+  const now = microTime(Date.now());
+  return { holderIdentity: '', leaseDurationSeconds: 1, acquireTime: now, renewTime: now };
 }
 
 /** client-go compares records at whole seconds, and would not notice a renewal within the last one's second. */

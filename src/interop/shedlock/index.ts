@@ -1,55 +1,33 @@
 // Locks in ShedLock's format, so that Java and Node processes never run one job together.
-import { randomUUID } from 'node:crypto';
-import { hostname } from 'node:os';
 import { type Duration, toMs } from '../../base/duration.js';
 import { configError } from '../../base/errors.js';
-import { checkName, checkOptions } from '../../base/input.js';
-import { redisLedger } from './keys.js';
-import type { Ledger } from './ledger.js';
-import { ShedLocks } from './locks.js';
-import { mysqlLedger, postgresLedger } from './table.js';
+import { Locks } from '../shared/locks.js';
+import type { InteropLock } from '../shared/term.js';
+import { openShedLock, type ShedLocksOptions } from './open.js';
 
-export type { ShedLock, ShedLockOptions, ShedLocks } from './locks.js';
+export type { ShedLocksOptions } from './open.js';
+/** It has no token: the format has none. */
+export type ShedLock = InteropLock<undefined>;
+export type ShedLocks = Locks<ShedLockOptions, undefined>;
 
-export interface ShedLocksOptions {
-  /** A PostgreSQL, MySQL or Redis URL, as for those stores. */
-  url: string;
-  /** Shown as the holder. Default: the host name. */
-  id?: string;
-  /** SQL only: an existing `TABLE` or `SCHEMA.TABLE`. Default: `shedlock`. */
-  table?: string;
-  /** Redis only. Default: `default`. */
-  environment?: string;
-  /** Redis only. Default: `job-lock`. */
-  keyPrefix?: string;
-  /** How long `close` waits for holders to release. Default: 25s. */
-  shutdownTimeout?: Duration;
-}
-
-const TIMEOUT_MS = 5000;
-
-function openLedger(options: ShedLocksOptions, redis: boolean): Promise<Ledger> {
-  const { url, table = 'shedlock', environment = 'default', keyPrefix = 'job-lock' } = options;
-  if (redis) {
-    const prefix = `${checkName(keyPrefix, 'key prefix')}:${checkName(environment, 'ShedLock environment')}:`;
-    return redisLedger(url, prefix, TIMEOUT_MS);
-  }
-  if (/^postgres(ql)?:/i.test(url)) return postgresLedger(url, table, TIMEOUT_MS);
-  if (/^(mysql|mariadb):/i.test(url)) return mysqlLedger(url, table, TIMEOUT_MS);
-  throw configError('url: ShedLock cannot be shared there.', 'Give a postgres://, mysql:// or redis:// URL.');
+export interface ShedLockOptions {
+  /** The lock ends by itself after this long. It is never renewed. */
+  lockAtMostFor: Duration;
+  /** It stays taken for this long from its start, however soon it is released. Default: 0. */
+  lockAtLeastFor?: Duration | undefined;
 }
 
 export async function shedLocks(options: ShedLocksOptions): Promise<ShedLocks> {
-  const redis = /^rediss?:/i.test(options?.url);
-  const own = redis ? ['environment', 'keyPrefix'] : ['table'];
-  checkOptions(options, ['url', 'id', 'shutdownTimeout', ...own], `shedLocks on ${redis ? 'Redis' : 'SQL'}`);
-  const id = checkName(options.id ?? hostname(), 'holder');
-  const shutdownMs = toMs(options.shutdownTimeout ?? '25s', 'shutdownTimeout');
-  const ledger = await openLedger(options, redis);
-  await ledger.check().catch((error) => {
-    ledger.close();
-    throw error;
+  const { contender, claim } = await openShedLock(options);
+  return new Locks<ShedLockOptions, undefined>(contender, {
+    options: ['lockAtMostFor', 'lockAtLeastFor'],
+    // ShedLock skips a job that is running elsewhere. A wait would run it a second time.
+    usualWaitMs: 0,
+    claim(name, { lockAtMostFor, lockAtLeastFor = 0 }) {
+      const atMostMs = toMs(lockAtMostFor, 'lockAtMostFor', 100);
+      const atLeastMs = toMs(lockAtLeastFor, 'lockAtLeastFor');
+      if (atLeastMs > atMostMs) throw configError('lockAtLeastFor is longer than lockAtMostFor.', 'Shorten it.');
+      return claim(name, { atMostMs, atLeastMs, renewed: false });
+    },
   });
-  const newHolder = () => `${redis ? `ADDED:${new Date().toISOString()}@` : ''}${id}:${randomUUID()}`;
-  return new ShedLocks(ledger, newHolder, shutdownMs);
 }

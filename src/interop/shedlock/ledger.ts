@@ -4,7 +4,9 @@ export interface Ledger {
   check(): Promise<unknown>;
   /** How long the lock is held for, counted from no earlier than this call. Undefined if it is busy. */
   take(name: string, holder: string, atMostMs: number): Promise<number | undefined>;
-  /** Frees it once `atLeastMs` have passed since it was taken. False if it was not `holder`'s. */
-  release(name: string, holder: string, atLeastMs: number, atMostMs: number): Promise<boolean>;
+  /** Keeps it for at least `forMs` from now. False if it is no longer `holder`'s. */
+  extend(name: string, holder: string, forMs: number): Promise<boolean>;
+  /** Frees it `keepMs` from now. False if it was not `holder`'s. */
+  release(name: string, holder: string, keepMs: number): Promise<boolean>;
   close(): void;
 }

@@ -43,9 +43,17 @@ function ledger(endpoint: Endpoint, timeoutMs: number, syntax: Syntax): Ledger {
       });
       return row && Math.min(atMostMs, Number(row[0]));
     },
-    async release(name, holder, atLeastMs) {
+    async extend(name, holder, forMs) {
+      // A second more, which a column of whole seconds may take away.
+      const until = plus(now, forMs + 1000);
+      const [row] = await database.query(`${begin} UPDATE ${table} SET lock_until = GREATEST(lock_until, ${until})
+          WHERE ${held(name, holder)} AND lock_until > ${now};
+        SELECT ${leftMs} FROM ${table} WHERE ${held(name, holder)}`);
+      return Number(row?.[0]) > 0;
+    },
+    async release(name, holder, keepMs) {
       const rows = await database.query(`${begin} SELECT 1 FROM ${table} WHERE ${held(name, holder)};
-        UPDATE ${table} SET lock_until = GREATEST(${plus('locked_at', atLeastMs)}, ${now}) WHERE ${held(name, holder)}`);
+        UPDATE ${table} SET lock_until = ${plus(now, keepMs)} WHERE ${held(name, holder)}`);
       return rows.length > 0;
     },
     close: () => database.close(),
