@@ -1,0 +1,86 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { startConfig } from '../../../src/config/index.js';
+import { connect } from '../../../src/index.js';
+import { manualClock, memoryStore } from '../../../src/testing/index.js';
+import { load, refusal } from './files.js';
+
+const spring = (roles, options) =>
+  load('application.yaml', `spring.cloud.kubernetes.leader.roles: ${JSON.stringify(roles)}`, options);
+
+/** A `connect` that records what it is asked for, and gives each call a store of its own. */
+function connections() {
+  const [stores, clusters] = [[], []];
+  async function record(options) {
+    stores.push(options.store);
+    clusters.push(await connect({ ...options, store: memoryStore() }));
+    return clusters.at(-1);
+  }
+  onTestFinished(() => Promise.all(clusters.map((cluster) => cluster.close())));
+  return { stores, clusters, connect: record };
+}
+
+test("runs handlers under the user's strategy, with the overrides that are given", async () => {
+  const handlers = `
+    export const jobs = { a: (run) => run.report({ output: 'ran' }) };
+    export const strategies = { onB: ({ node }) => node === 'b' };`;
+  const text = 'cluster: billing\nnode: a\njobs:\n  a: { every: 1m, strategy: onB }';
+  const config = await load('soloist.yaml', text, { beside: { 'handlers.mjs': handlers } });
+  const clock = manualClock('2030-01-01T00:00:30Z');
+  const overrides = { store: memoryStore({ clock }), node: 'b', cluster: undefined };
+  const { clusters, jobs, close } = await startConfig(config, { overrides });
+  onTestFinished(close);
+  await jobs[0].ready;
+  await clock.advance('45s');
+  expect(clusters.map(({ name, node }) => [name, node])).toEqual([['billing', 'b']]);
+  expect(await clusters[0].admin.history('a')).toMatchObject([{ outcome: 'succeeded', node: 'b', output: 'ran' }]);
+});
+
+test('a Spring file has one connection for each namespace, with the options of the given store', async () => {
+  const config = await spring([
+    { name: 'a', namespace: 'x' },
+    { name: 'b', namespace: 'x' },
+    { name: 'a', namespace: 'y' },
+    'c',
+  ]);
+  const { stores, connect } = connections();
+  await startConfig(config, { overrides: { store: 'kubernetes://own?resource=configmap' }, connect });
+  expect(stores).toEqual(['x', 'y', 'own'].map((namespace) => `kubernetes://${namespace}?resource=configmap`));
+});
+
+test('a Spring role goes on leading after its handler returns', async () => {
+  const beside = { 'handlers.mjs': 'export const roles = { a() {} }' };
+  const clock = manualClock();
+  const { roles, close } = await startConfig(await spring(['a'], { beside }), {
+    overrides: { store: memoryStore({ clock }) },
+  });
+  onTestFinished(close);
+  await clock.advance('5s');
+  const { term } = roles[0];
+  await clock.advance('1m');
+  expect(term.valid).toBe(true);
+});
+
+test('one role in two namespaces is refused on a store that has none, before connecting', async () => {
+  const config = await spring([
+    { name: 'a', namespace: 'x' },
+    { name: 'a', namespace: 'y' },
+  ]);
+  const { stores, connect } = connections();
+  expect(await refusal(startConfig(config, { overrides: { store: memoryStore() }, connect }))).toMatch(
+    /two namespaces/,
+  );
+  expect(stores).toEqual([]);
+});
+
+test('when one connection fails, the others are closed', async () => {
+  const config = await spring([
+    { name: 'a', namespace: 'x' },
+    { name: 'b', namespace: 'y' },
+  ]);
+  const { clusters, connect } = connections();
+  const onlyOnce = (options) => (clusters.length > 0 ? Promise.reject(new Error('refused')) : connect(options));
+  await expect(startConfig(config, { overrides: { store: 'kubernetes://x' }, connect: onlyOnce })).rejects.toThrow(
+    'refused',
+  );
+  expect(clusters.map(({ connected }) => connected)).toEqual([false]);
+});
