@@ -10,8 +10,10 @@ const LIST_MODULES = `import { Session } from 'node:inspector';
 await import('soloist');
 const session = new Session();
 session.connect();
-session.on('Debugger.scriptParsed', ({ params }) => console.log(params.url));
-session.post('Debugger.enable');`;
+const urls = [];
+session.on('Debugger.scriptParsed', ({ params }) => urls.push(params.url));
+session.post('Debugger.enable');
+for (const url of [...urls]) console.log(url);`;
 const UNWANTED =
   /\/dist\/(cli|dashboard|stores\/\w+)\/|\/node_modules\/(ioredis|pg|mysql2|libsql|commander|pino|@kub|node-zoo)/;
 
