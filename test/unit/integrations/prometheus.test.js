@@ -124,3 +124,10 @@ test('the example alerts name only metrics and labels that exist', async () => {
     }
   }
 });
+
+test('the manual lists every metric, and no other', async () => {
+  const registry = new Registry();
+  await join(registry);
+  const listed = new Set(read('docs/operating.md').match(/soloist_\w+/g));
+  expect(listed).toEqual(new Set(registry.getMetricsAsArray().map(({ name }) => name)));
+});
