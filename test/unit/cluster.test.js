@@ -83,16 +83,21 @@ test('a wiped store makes nodes step down, and rebuild with no two leaders and n
   const world = createWorld();
   const roles = [];
   const ticks = [];
+  const nodes = [];
   for (const name of 'ab') {
     const node = await world.join(name);
+    nodes.push(node);
     roles.push(node.role('r'));
     node.schedule('j', { every: '1s', catchUp: 'all' }, ({ id }) => ticks.push(id));
     await world.advance('2500ms');
   }
   world.server.wipe();
+  // The leader does not hear of it, and trusts its term to the end.
+  nodes[0].cut();
   const leaders = [];
   for (let step = 0; step < 200; step++) {
     await world.advance(100);
+    if (step === 100) nodes[0].heal();
     leaders.push(roles.filter((role) => role.isLeader).length);
   }
   expect([Math.min(...leaders), Math.max(...leaders), leaders.at(-1)]).toEqual([0, 1, 1]);

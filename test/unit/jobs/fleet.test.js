@@ -11,17 +11,17 @@ async function accounted(world, node) {
 }
 
 describe('faults', () => {
-  const cases = range(1, 12).flatMap((call) => [
-    [call, 'before'],
-    [call, 'after'],
-  ]);
+  const counts = { write: 9, get: 2, list: 2, listSessions: 1, announce: 1, renewSession: 1, now: 1, poll: 1 };
+  const cases = Object.entries(counts).flatMap(([operation, count]) =>
+    range(1, count).flatMap((call) => ['before', 'after'].map((when) => [operation, call, when])),
+  );
 
-  test.each(cases)('store call %i fails %s it commits: each tick still runs once', async (failing, when) => {
+  test.each(cases)('the store call %s %i fails %s it commits: each tick runs once', async (broken, failing, when) => {
     const world = jobWorld();
     const node = await world.join('a');
     let calls = 0;
     node.link.intercept = async (operation, _args, send) => {
-      if (operation === 'poll' || ++calls !== failing + (failing > 8 ? 4 : 0)) return send();
+      if (operation !== broken || ++calls !== failing) return send();
       if (when === 'after') await send();
       throw down();
     };

@@ -75,7 +75,7 @@ describe('a term', () => {
       if (operation === 'write' && writes[0].key === 'roles/r') await world.sleep(11_000);
       return result;
     };
-    node.role('r').on('granted', () => granted++);
+    for (const source of [node, node.role('r')]) source.on('granted', () => granted++);
     await world.advance('15s');
     expect(granted).toBe(0);
   });
