@@ -51,7 +51,12 @@ export function toHeld<T extends Token>(
   if (!leased) grant.attach(hold);
 
   const ended = deferred();
-  const dependant = { lose: () => ended.resolve() };
+  const dependant = {
+    lose() {
+      limit?.cancel();
+      ended.resolve();
+    },
+  };
   trust.dependants.add(dependant);
   const drop = (reason: SoloistError) => {
     hold.lose(reason);
@@ -78,7 +83,7 @@ export function toHeld<T extends Token>(
     hold.finish();
     // No format but ShedLock's can store a minimum, so the hold is renewed until then.
     const keepMs = startedAt + minHoldMs - runtime.monotonic();
-    if (keepMs > 0) void settlesWithin(runtime, keepMs, ended.promise).then(() => giveBack());
+    if (keepMs > 0) void settlesWithin(runtime, keepMs, ended.promise).then((dropped) => dropped || giveBack());
     else if ((await giveBack()) === false) throw lostError('the store no longer has it');
   };
   let ending: Promise<void> | undefined;
