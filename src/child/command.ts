@@ -1,7 +1,7 @@
 // A shell command as the work of a job or a role.
 import type { Run } from '../jobs/run.js';
 import type { Term } from '../session/term.js';
-import { type Stream, startProgram } from './program.js';
+import { type AnyTerm, type Stream, startProgram } from './program.js';
 
 const KEPT_CHARACTERS = 2000;
 const LONGEST_LINE = 16_384;
@@ -23,11 +23,11 @@ export interface Command {
 export type OnLine = (line: string, stream: Stream) => void;
 
 /** What a program is told of its hold. A job's variables are cleared for any other, which may run inside a job. */
-export function environmentOf(node: string, term: Term | Run): Record<string, string | undefined> {
+export function environmentOf(node: string, term: AnyTerm | Run): Record<string, string | undefined> {
   const run = 'report' in term ? term : undefined;
   return {
     SOLOIST_NODE: node,
-    SOLOIST_TOKEN: String(term.token),
+    SOLOIST_TOKEN: term.token?.toString(),
     SOLOIST_JOB: run?.job,
     SOLOIST_RUN_ID: run?.id,
     SOLOIST_SCHEDULED_AT: run?.scheduledAt.toISOString(),

@@ -9,6 +9,9 @@ import { lostError } from '../session/trust.js';
 /** The kill is sent this long before the deadline, since timers fire late. */
 const HEAD_START_MS = 15;
 
+/** Other tools' formats may have no token. */
+export type AnyTerm = Omit<Term, 'token'> & { readonly token: number | undefined };
+
 export type Stream = 'stdout' | 'stderr';
 
 export interface ProgramOptions {
@@ -85,7 +88,7 @@ class Watchdog {
   }
 }
 
-export function startProgram(argv: readonly string[], term: Term, options: ProgramOptions): Program {
+export function startProgram(argv: readonly string[], term: AnyTerm, options: ProgramOptions): Program {
   if (process.platform === 'win32') {
     throw configError('Commands need process groups, which Windows lacks.', 'Use a module, or WSL.');
   }

@@ -4,16 +4,15 @@ import { constants } from 'node:os';
 import { toMs } from '../base/duration.js';
 import { configError, hasCode } from '../base/errors.js';
 import { environmentOf, KILL_AFTER_MS } from '../child/command.js';
-import { type Exit, type Program, startProgram } from '../child/program.js';
-import type { Term } from '../index.js';
-import { givenOptions, join, type Shared } from './connection.js';
+import { type AnyTerm, type Exit, type Program, startProgram } from '../child/program.js';
+import { type LeadFlags, type LockFlags, openCampaign, takeLock } from './contend.js';
 import { createLog } from './log.js';
 import { printError } from './terminal.js';
 
 const ENDING: NodeJS.Signals[] = ['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGQUIT'];
 const FORWARDED: NodeJS.Signals[] = [...ENDING, 'SIGUSR1', 'SIGUSR2', 'SIGWINCH'];
 
-type Flags = Shared & { killAfter?: string; interop?: string };
+type Flags = { killAfter?: string };
 
 /** The user's program, and the signals that are meant for it. */
 class Guest {
@@ -41,7 +40,7 @@ class Guest {
     if (signal === 'SIGTERM' || (!this.#running && ENDING.includes(signal))) this.leaving.abort(signal);
   }
 
-  async run(node: string, term: Term): Promise<Exit> {
+  async run(node: string, term: AnyTerm): Promise<Exit> {
     this.#running = startProgram(this.#argv, term, { env: environmentOf(node, term), killAfterMs: this.#killAfterMs });
     const exit = await this.#running.exited;
     this.#running = undefined;
@@ -49,18 +48,14 @@ class Guest {
   }
 }
 
-export async function lead(
-  flags: Flags & { prefer?: string[]; sticky?: boolean },
-  role: string,
-  argv: string[],
-): Promise<number> {
+export async function lead(flags: Flags & LeadFlags, role: string, argv: string[]): Promise<number> {
   const guest = new Guest(argv, flags);
   const { leaving } = guest;
   const left = once(leaving.signal, 'abort');
   const logger = await createLog(flags, process.stderr);
+  const { node, lead, close } = await openCampaign(flags, role, logger);
   let last: Exit | undefined;
-  let working: Promise<void> | undefined;
-  const turn = async (node: string, term: Term) => {
+  const turn = async (term: AnyTerm) => {
     if (leaving.signal.aborted || !term.valid) return;
     const exit = await guest.run(node, term);
     const deposed = !term.valid || hasCode(exit.error, 'SOLOIST_LOST');
@@ -68,48 +63,38 @@ export async function lead(
     last = exit;
     leaving.abort();
   };
-
-  const cluster = await join({ ...givenOptions(flags), logger }, flags);
+  let working: Promise<void> | undefined;
   try {
-    const { prefer, sticky } = flags;
-    cluster.lead(role, { prefer, sticky }, (term) => (working = turn(cluster.node, term)));
+    lead((term) => (working = turn(term)));
     await left;
     await working;
   } finally {
-    await cluster.close();
+    await close();
   }
   if (last?.error) printError(last.error, flags);
   return last?.exitCode ?? 0;
 }
 
-export async function lock(
-  flags: Flags & { wait?: string; maxHold?: string; minHold?: string },
-  name: string,
-  argv: string[],
-): Promise<number> {
+export async function lock(flags: Flags & LockFlags, name: string, argv: string[]): Promise<number> {
   const guest = new Guest(argv, flags);
   const { signal } = guest.leaving;
-  const { wait, maxHold, minHold } = flags;
   const logger = await createLog(flags, process.stderr, 'warn');
-  const cluster = await join({ ...givenOptions(flags), logger }, flags);
   try {
-    const held = await cluster.lock(name, { wait, maxHold, minHold, signal });
-    const release = () => held.release().catch((lost: unknown) => lost);
+    const { node, lock, close } = await takeLock(flags, name, signal, logger);
     let exit: Exit;
+    let lost: unknown;
     try {
       signal.throwIfAborted();
-      exit = await guest.run(cluster.node, held);
-    } catch (error) {
-      await release();
-      throw error;
+      exit = await guest.run(node, lock);
+    } finally {
+      lost = await lock.release().catch((error: unknown) => error);
+      await close();
     }
-    const error = (await release()) ?? exit.error;
+    const error = lost ?? exit.error;
     if (error) printError(error, flags);
     return exit.exitCode || (error ? 1 : 0);
   } catch (error) {
     if (!signal.aborted) throw error;
     return 128 + constants.signals[signal.reason as NodeJS.Signals];
-  } finally {
-    await cluster.close();
   }
 }

@@ -1,6 +1,6 @@
 // Every command and flag. A command's code is loaded when it runs.
 import { createRequire } from 'node:module';
-import { Argument, Command, InvalidArgumentError } from 'commander';
+import { Argument, Command, InvalidArgumentError, Option } from 'commander';
 import { printError } from './terminal.js';
 
 /** Takes the flags, then the arguments. Resolves to the exit code, where that may not be 0. */
@@ -55,7 +55,12 @@ const runsProgram = (added: Command, what: string) =>
   added
     .usage(`[options] <${what}> -- <command...>`)
     .option('--kill-after <duration>', 'from SIGTERM to SIGKILL when the command must stop (default: 10s)')
-    .option('--interop <url>', "compete with another tool's processes, in its format, in place of --store");
+    .addOption(
+      new Option('--interop <url>', 'compete with another tool, in its format, in place of --store').conflicts([
+        'prefer',
+        'sticky',
+      ]),
+    );
 const moves = (added: Command) => added.option('--timeout <duration>', 'how long to wait for a move (default: 30s)');
 const queues = (added: Command) =>
   added
