@@ -1,0 +1,83 @@
+// The built command, in a folder and a cluster of its own. Whatever a test starts is killed when it ends.
+import { spawnSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { onTestFinished } from 'vitest';
+import { connectAdmin } from '../../src/index.js';
+import { launch, removeFolder, tempFolder, until } from '../servers/process.js';
+
+export const LIBRARY = new URL('../../dist/index.js', import.meta.url).href;
+const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+const OUTER = Object.entries(process.env).filter(([name]) => !/^(SOLOIST_|KUBE)/.test(name));
+
+/** A zombie has stopped running, whenever it may be reaped. */
+export function isRunning(pid) {
+  if (!existsSync('/proc/self')) return /^[^Z]/.test(String(spawnSync('ps', ['-o', 'stat=', '-p', pid]).stdout).trim());
+  try {
+    return !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, 'latin1'));
+  } catch {
+    return false;
+  }
+}
+
+export function sandbox(files = {}, url = undefined) {
+  const folder = tempFolder(files);
+  const store = url ?? `sqlite:${join(folder, 'state.db')}`;
+  const cluster = randomUUID();
+  const started = [];
+  let admin;
+  onTestFinished(async () => {
+    await Promise.all(started.map((process) => process.stop()));
+    await admin?.close();
+    removeFolder(folder);
+  });
+
+  function node(args, { env = {}, input } = {}) {
+    const variables = { ...Object.fromEntries(OUTER), SOLOIST_STORE: store, SOLOIST_CLUSTER: cluster, ...env };
+    const running = launch(process.execPath, args, { cwd: folder, env: variables, stdio: 'pipe' });
+    started.push(running);
+    running.child.stdin.on('error', () => {}).end(input);
+    const printed = { stdout: '', stderr: '' };
+    for (const name of ['stdout', 'stderr']) {
+      running.child[name].on('data', (text) => {
+        printed[name] += text;
+      });
+    }
+    const ended = once(running.child, 'close').then(([code]) => ({ code, ...printed }));
+    const says = (pattern) => until(() => running.output().match(pattern), `${pattern} from ${args.join(' ')}`);
+    return { ...running, printed, ended, says };
+  }
+  const start = (args, options) => node([MAIN, ...args], options);
+  const run = (args, options) => start(args, options).ended;
+  const path = (name) => join(folder, name);
+  const lines = (name) => (existsSync(path(name)) ? readFileSync(path(name), 'utf8').split('\n').slice(0, -1) : []);
+  return {
+    path,
+    node,
+    start,
+    run,
+    lines,
+    touch: (name) => writeFileSync(path(name), ''),
+    /** The whole lines of a file, once it has `count` of them. */
+    written: (name, count = 1) => until(() => lines(name).length >= count && lines(name), `${count} lines in ${name}`),
+    async json(...args) {
+      const { code, stdout, stderr } = await run([...args, '--json']);
+      if (code !== 0) throw new Error(`${args.join(' ')} exited with ${code}: ${stdout}${stderr}`);
+      return JSON.parse(stdout);
+    },
+    /** A node for soloist.yaml, once it has started. */
+    async join(name, ...args) {
+      const running = start(['run', 'soloist.yaml', '--node', name, ...args]);
+      await running.says(/started/);
+      return running;
+    },
+    /** Read from this process, which is cheap enough to poll. */
+    async status() {
+      admin ??= await connectAdmin({ store, cluster });
+      return admin.status();
+    },
+  };
+}
