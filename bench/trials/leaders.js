@@ -86,13 +86,20 @@ export async function campaigners(rig, count, roles, options) {
   const cluster = newCluster();
   await Promise.all(workers.map(({ call }, index) => call('connect', { ...options, cluster, node: `node-${index}` })));
   await callAll(workers, 'campaign', roles);
-  await workers[0].call('rebalance');
-  await allLed(workers, roles);
+  await spread(workers, roles);
   return workers;
 }
 
+/** Brings a fleet to the even spread that it would reach by itself, without the ten seconds' wait. */
+export async function spread(workers, roles) {
+  await callAll(workers, 'ready');
+  await allLed(workers, roles);
+  await workers[0].call('rebalance');
+  await allLed(workers, roles);
+}
+
 function allLed(workers, roles) {
-  const led = async () => sum(await callAll(workers, 'leading')) === roles || sleep(200);
+  const led = async () => sum(await callAll(workers, 'leading')) === roles || sleep(100);
   return until(led, `${roles} roles to be led`, 60_000);
 }
 

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { findProgram } from '../../test/servers/process.js';
 import { percentile, range, sum } from '../figures.js';
 import { callAll, newCluster } from '../rig.js';
+import { spread } from './leaders.js';
 
 /** A tick that has not started this long after the window's last was due is not delivered. */
 const GRACE_MS = 3000;
@@ -37,7 +38,7 @@ export function ticks(store, subject, jobs, { processes = 3, nodesEach = 1 } = {
     const fleet = { subject, url: server.url, cluster: newCluster(), jobs, processes, nodesEach };
     await Promise.all(workers.map(({ call }, index) => call('connect', { ...fleet, index })));
     await callAll(workers, 'start');
-    await workers[0].call('settle');
+    if (subject === 'soloist') await spread(workers, jobs);
     const joinCpuMs = sum(await callAll(workers, 'cpuMs')) + (await redisCpuMs(server));
 
     const from = (Math.ceil(Date.now() / 1000) + warmUp) * 1000;

@@ -11,13 +11,14 @@ let calls = 0;
 
 serve({
   async connect(options) {
-    cluster = await connect(options);
+    cluster = await connect({ ...options, ready: false });
     cluster.on('granted', () => grants.push(hostMs())).on('storeCall', () => calls++);
   },
   async campaign(count) {
     roles = range(count).map((index) => cluster.role(`role-${index}`));
     await Promise.all(roles.map(({ ready }) => ready));
   },
+  ready: () => cluster.setReady(true),
   rebalance: async () => void (await cluster.admin.rebalance()),
   leading: () => roles.filter(({ isLeader }) => isLeader).length,
   /** When each role was granted since the last call. */

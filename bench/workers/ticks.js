@@ -20,7 +20,9 @@ serve({
     scheduler = await open(options, onRun);
   },
   start: () => scheduler.start(),
-  settle: () => scheduler.settle?.(),
+  ready: () => scheduler.campaign.ready(),
+  leading: () => scheduler.campaign.leading(),
+  rebalance: () => scheduler.campaign.rebalance(),
   async measure({ from, to }) {
     window = { from, to };
     // Half a second early, so that the span holds each tick's work whole.
