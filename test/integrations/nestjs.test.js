@@ -230,6 +230,8 @@ test.each([
   ['0 0 */10 * 1', [7, 11, 14, 21]],
   ['0 0 0 1-31 * 1', [7, 14, 21, 28]],
   ['0 0 0 5 * 0-6', [5, 5, 5, 5]],
+  ['0 0 0 5 * 0,1,2,3-6', [5, 5, 5, 5]],
+  ['0 0 0 * * 1-7/2', [2, 4, 6, 7]],
 ])('%s fires on the days that it does under @nestjs/schedule', (expression, days) => {
   const ticks = nextTicks(fromNestCron(expression), { after: new Date('2030-01-01T00:00:00Z'), count: 4 });
   expect(ticks.map((tick) => tick.getUTCDate())).toEqual(days);

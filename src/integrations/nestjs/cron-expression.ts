@@ -1,4 +1,5 @@
 // What a schedule written for @nestjs/schedule means here.
+import { readCron } from '../../schedule/dialects.js';
 import type { Schedule } from '../../schedule/spec.js';
 
 const HOURS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] as const;
@@ -51,10 +52,12 @@ export const CronExpression = Object.freeze({
  */
 export function fromNestCron(expression: string): Schedule {
   const fields = expression.trim().split(/\s+/);
-  if (fields.length !== 5 && fields.length !== 6) return { cron: expression };
+  if (fields.length < 5 || fields.length > 6 || expression.includes('=')) return { cron: expression };
+  const { days, weekdays } = readCron(fields.slice(-5).join(' '), 'unix');
   const [day = '', month = '', weekday = ''] = fields.splice(-3);
-  const weekdays = /^(0-6|[01]-7|sun-sat)$/i.test(weekday)
-    ? '*'
-    : weekday.replace(/(?<=^|,)(?:(\d)-)?7(?=,|$)/g, (_, from) => (from ? `${from}-6,0` : '0'));
-  return { cron: [...fields, day === '1-31' ? '*' : day, month, weekdays].join(' '), dialect: 'robfig' };
+  const withoutSeven = /[7/]/.test(weekday) ? weekdays : weekday;
+  fields.push(isAll(days, 31) ? '*' : day, month, isAll(weekdays, 7) ? '*' : withoutSeven);
+  return { cron: fields.join(' '), dialect: 'robfig' };
 }
+
+const isAll = (list: string, count: number) => list === '*' || list.split(',').length === count;
