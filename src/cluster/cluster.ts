@@ -108,6 +108,8 @@ export class ClusterNode implements Cluster {
       keepers.wakeAll();
     };
     liveness.onChange = () => {
+      const { session } = presence;
+      if (session && liveness.isDead(session.id)) session.trust.dropped();
       fleet.adopt(fleet.roster);
       keepers.wakeAll();
       this.#janitor.expectRubbish();

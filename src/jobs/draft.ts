@@ -1,5 +1,6 @@
 // Edits to a job's record. The stored value is never touched, since a write may be refused.
 import type { Outcome } from '../base/events.js';
+import { timetableOf } from '../schedule/timetable.js';
 import type { Detail, Entry, JobRecord, Lane, Pending, Running } from './record.js';
 import type { Stretch } from './ticks.js';
 
@@ -67,10 +68,12 @@ export class Draft {
     const [at = 0, lastOutcome, , , , , before] = log.at(-1) ?? [];
     const end = before?.until ?? at;
     const inBetween = (other: Pending) => (other.until ?? other.at) > end && other.at < ticks.first;
+    const spec = of?.spec ?? this.record.spec;
     const continues =
       lastOutcome === outcome &&
       before?.error === error &&
-      end < ticks.first &&
+      // Entries are logged out of order, so a tick between the two may be further back in the log.
+      ('delayMs' in spec ? end < ticks.first : timetableOf(spec).next(end) === ticks.first) &&
       !(before.request || before.attempt || of?.request || of?.attempt) &&
       !queue.some(inBetween) &&
       !running.some(inBetween);

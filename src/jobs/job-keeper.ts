@@ -168,7 +168,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
       gate,
       results: this.#results,
       isHere: (run) => this.#isHere(run),
-      isDead: (id) => liveness.isDead(id),
+      isDead: (id) => id !== session.id && liveness.isDead(id),
     });
     if (everywhere) this.#laneCursor = Math.max(this.#laneCursor, plan.record.lanes?.[session.id]?.cursor ?? 0);
 

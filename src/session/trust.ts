@@ -65,6 +65,11 @@ export class Trust {
     this.dependants.clear();
   }
 
+  /** The store has said that the hold is gone. */
+  dropped(): void {
+    if (this.remainingMs > 0) this.#lose(lostError('the store no longer has it'), true);
+  }
+
   #lose(reason: SoloistError, early: boolean): void {
     if (this.#reason) return;
     this.end(reason);
@@ -92,7 +97,7 @@ export class Trust {
       const alive = await this.#renewal.renew();
       // A passed deadline is final: someone may have read `valid` as false already.
       if (this.remainingMs === 0) return;
-      if (!alive) return this.#lose(lostError('the store no longer has it'), true);
+      if (!alive) return this.dropped();
       this.#lastFailure = undefined;
       this.#extend(sentAt);
       this.#renewal.renewed?.();

@@ -29,6 +29,7 @@ export class Watcher {
   #polling = false;
   #again = false;
   #rereadFrom = 0;
+  #timesForgotten = 0;
 
   constructor(link: Link, ttlMs: number) {
     this.#link = link;
@@ -58,6 +59,7 @@ export class Watcher {
   /** A session that was seen between two polls may be gone by the second, leaving the store's mark as it was. */
   forgetSessions(): void {
     this.#sessions = undefined;
+    this.#timesForgotten++;
   }
 
   stop(): void {
@@ -82,13 +84,15 @@ export class Watcher {
     if (this.#polling) return;
     const link = this.#link;
     const known = this.#changes;
+    const timesForgotten = this.#timesForgotten;
     this.#polling = true;
     this.#pauseMs = Math.min(this.pollMs, this.#pauseMs * 2);
     try {
       const { changes, sessions, expired } = await link.call('poll', () => link.store.poll());
       for (const id of expired) this.#news.expired(id);
       if (sessions !== this.#sessions) this.#news.sessionsChanged();
-      this.#sessions = sessions;
+      // An answer that was already on its way may be from before the newcomer.
+      if (timesForgotten === this.#timesForgotten) this.#sessions = sessions;
       // If a hint has moved the counter meanwhile, this answer may be the older of the two.
       if (changes !== this.#changes && changes !== known) this.#reread(changes);
     } catch (error) {
