@@ -13,7 +13,8 @@ export class Draft {
   readonly notRun: Entry[] = [];
 
   constructor(stored: JobRecord) {
-    this.record = { ...stored };
+    // Adding a field to a spread copy gives each copy a hidden class of its own, which slows all that reads it.
+    this.record = Object.assign({}, stored);
   }
 
   get queue(): readonly Pending[] {

@@ -21,7 +21,7 @@ const CARRY_MS = 1000;
 const SPILL_AFTER_MS = 400;
 
 /** A job as one `schedule` call defined it. */
-export interface Task extends JobSettings {
+export interface Task extends Pick<JobSettings, 'policy' | 'definition'> {
   readonly handler: JobHandler;
   readonly gate: Gate | undefined;
   readonly declaredAt: number;
@@ -176,7 +176,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     const spillAt = this.#tendHistory(stored, now);
     // A trim rides on the next write, unless the page after it is waiting to move too.
     const trimNow = record !== stored && this.#spill.isDue(record);
-    if (!trimNow && (plan.edits === 0 || this.#canCarry(plan, now))) {
+    if (!trimNow && (plan.edits === 0 || (plan.onlyResults && this.#canCarry(plan.record, plan.wakeAt)))) {
       this.#sleepUntil(Math.min(plan.wakeAt, spillAt));
       return undefined;
     }
@@ -198,16 +198,12 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     return listed && !declared.some((other) => sameTiming(other, stored));
   }
 
-  /** Whether the plan holds nothing but plain successes that no one is waiting to see. */
-  #canCarry(plan: Plan, now: number): boolean {
+  /** Whether the results are all plain successes that no one is waiting to see before the wake at `wakeAt`. */
+  #canCarry(record: JobRecord, wakeAt: number): boolean {
     const { definition, policy } = this.#task;
-    if (!plan.onlyResults || definition.strategy !== 'leader' || policy.onCrash === 'rerun') return false;
-    return (
-      !('delayMs' in plan.record.spec) &&
-      plan.wakeAt > now &&
-      this.#results.every(
-        ({ outcome, run, endedAt }) => outcome === 'succeeded' && !run.request && plan.wakeAt - endedAt <= CARRY_MS,
-      )
+    if (definition.strategy !== 'leader' || policy.onCrash === 'rerun' || 'delayMs' in record.spec) return false;
+    return this.#results.every(
+      ({ outcome, run, endedAt }) => outcome === 'succeeded' && !run.request && wakeAt - endedAt <= CARRY_MS,
     );
   }
 
@@ -231,7 +227,10 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     void performed.then((result) => {
       this.attempts.delete(attempt);
       this.#results.push(result);
-      this.wake();
+      // A plan made now would only decide to wait for the alarm, while other jobs' claims queue behind it.
+      const { value } = this;
+      const quiet = value && !value.queue && this.#task.mayClaim() && this.#canCarry(value, this.#wakeAt);
+      if (!quiet) this.wake();
       if (this.attempts.size > 0) return;
       this.#idle?.resolve();
       this.#idle = undefined;

@@ -100,5 +100,5 @@ export function checkJobOptions(options: JobOptions, resolve = (strategy: string
   }
   const role = options.role === undefined ? undefined : checkName(options.role, 'role');
   const definition = { spec, jitterMs, strategy, role, policies: digest(JSON.stringify(policy)) };
-  return { policy, definition, declaration: { ...toPlacement(options), job: definition } };
+  return { policy, definition, declaration: { job: definition, ...toPlacement(options) } };
 }

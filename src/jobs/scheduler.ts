@@ -73,7 +73,8 @@ export class Scheduler {
     const role = roleOf(name, settings.definition);
     let term: Term | undefined;
     const task: Task = {
-      ...settings,
+      policy: settings.policy,
+      definition: settings.definition,
       handler: traced(handler),
       declaredAt: node.clock.now(),
       declaredIn: node.presence.session?.id,
@@ -86,9 +87,7 @@ export class Scheduler {
     };
     const keeper = this.#keeper(name, task);
     const duty: Duty = {
-      get busy() {
-        return keeper.attempts.size > 0;
-      },
+      isBusy: () => keeper.attempts.size > 0,
       begin: (granted) => {
         term = granted;
         keeper.refresh();

@@ -95,7 +95,11 @@ export class RoleHandle implements Role {
   readonly #options: ReturnType<typeof checkRoleOptions>;
   readonly #callback: ((term: Term) => unknown) | undefined;
   readonly #events: Emitter<RoleEvents>;
-  readonly #duty: Duty = { busy: false, begin: (term) => this.#begin(term), end: (reason) => this.#end(reason) };
+  readonly #duty: Duty = {
+    isBusy: () => false,
+    begin: (term) => this.#begin(term),
+    end: (reason) => this.#end(reason),
+  };
   readonly #observer = () => this.#notice();
   #seat: Seat | undefined;
   #withdraw: (() => void) | undefined;

@@ -17,7 +17,7 @@ import { ROLES, type RoleRecord } from './records.js';
 /** What a node does while it leads: a role's listeners, a leader callback, or a job. */
 export interface Duty {
   /** Whether an automatic move would have to wait for it. */
-  readonly busy: boolean;
+  isBusy(): boolean;
   begin(term: Hold): void;
   /** Resolves when its work under this term has ended. Never rejects. */
   end(reason: SoloistError): Promise<unknown>;
@@ -61,7 +61,7 @@ export class Seat extends Keeper<RoleRecord> {
   }
 
   get busy(): boolean {
-    return [...this.#duties].some((duty) => duty.busy);
+    return [...this.#duties].some((duty) => duty.isBusy());
   }
 
   get leader(): string | undefined {

@@ -75,13 +75,20 @@ function cron(fields: Fields, zone: Zone): Timetable {
 }
 
 const timetables = cache<string | number, Timetable>(20_000);
+/** A claim asks several times about one spec, and making its key costs more than the answer. */
+const bySpec = new WeakMap<Spec, Timetable>();
 
 /** Equal specs share a timetable. A `delay` has no ticks of its own: each follows from a run's finish. */
 export function timetableOf(spec: Spec): Timetable {
   if ('everyMs' in spec) return timetables(spec.everyMs, () => grid(spec.everyMs));
   if ('delayMs' in spec) return NO_TICKS;
   if ('at' in spec) return once(spec.at);
-  return timetables(`${spec.dialect} ${spec.timezone} ${spec.cron}`, () =>
-    cron(readCron(spec.cron, spec.dialect), zoneOf(spec.timezone)),
-  );
+  let timetable = bySpec.get(spec);
+  if (!timetable) {
+    timetable = timetables(`${spec.dialect} ${spec.timezone} ${spec.cron}`, () =>
+      cron(readCron(spec.cron, spec.dialect), zoneOf(spec.timezone)),
+    );
+    bySpec.set(spec, timetable);
+  }
+  return timetable;
 }
