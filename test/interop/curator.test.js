@@ -5,12 +5,15 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { curatorElection, curatorMutex } from '../../src/interop/curator/index.js';
-import { OP } from '../../src/stores/zookeeper/codec.js';
+import { parseAddress } from '../../src/stores/zookeeper/address.js';
+import { Client, ensembleAt } from '../../src/stores/zookeeper/client.js';
+import { loadCodec, MODE, OP, op } from '../../src/stores/zookeeper/codec.js';
 import { Link } from '../../src/stores/zookeeper/link.js';
 import { launch, tempFolder, until } from '../servers/process.js';
 import { startRelay } from '../servers/relay.js';
 import { curatorClassPath, findJava, SMALL_JVM, startZooKeeper } from '../servers/zookeeper.js';
 import { useServer } from '../support/server.js';
+import { commonChecks } from './common-checks.js';
 
 const server = useServer(async () => {
   const classes = tempFolder();
@@ -32,6 +35,32 @@ async function relayed() {
   onTestFinished(relay.stop);
   return [relay, server.urlVia(relay.port)];
 }
+
+/** Changes znodes, as an operator would. */
+async function byHand(steps) {
+  const client = new Client(ensembleAt(parseAddress(server.url), await loadCodec(), 20_000), {
+    sessionTimeoutMs: 30_000,
+  });
+  await client.run(steps).finally(() => client.close());
+}
+
+commonChecks({
+  url: () => `curator+${server.url}?recipe=latch`,
+  async guard(name, handler) {
+    const election = await curatorElection({ url: server.url, path: `/${name}`, recipe: 'latch', ttl: '10s' });
+    return [election, election.guard({}, handler)];
+  },
+  lose: (name) => byHand(async (link) => link.transact([op.remove(`/${name}/${await link.children(`/${name}`)}`)])),
+  token: /^[1-9]\d*$/,
+});
+
+test('a holder gives way when the other recipe joins its path', async () => {
+  const path = newPath();
+  const lock = await (await open(curatorMutex, { path, ttl: '6s' })).lock();
+  await byHand((link) => link.transact([op.create(`${path}/_c_java-latch-0000000001`, 'java', MODE.persistent)]));
+  await expect.poll(() => lock.signal.reason?.message).toContain('another recipe');
+  expect(lock.valid).toBe(false);
+});
 
 test.each(['selector', 'latch', 'mutex'])(
   '%s: Java and Node take turns, and succeed a killed holder',

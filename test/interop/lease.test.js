@@ -2,12 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { interopLock } from '../../src/interop/from-url.js';
 import { leaseElection } from '../../src/interop/lease/index.js';
 import { rbacManifest } from '../../src/stores/kubernetes/rbac.js';
 import { startKubernetes, startScheduler } from '../servers/kubernetes.js';
 import { launch, until } from '../servers/process.js';
 import { useProxy } from '../stores/kubernetes/through-proxy.js';
 import { useServer } from '../support/server.js';
+import { commonChecks } from './common-checks.js';
 
 const SECONDS = 4;
 const server = useServer(() => startKubernetes({ manifest: rbacManifest }));
@@ -24,6 +26,25 @@ async function campaign(name, id, url = server.url) {
   });
   return { election, terms };
 }
+
+commonChecks({
+  url: () => `lease+${server.url}`,
+  async guard(name, handler) {
+    const election = await leaseElection({ url: server.url, name, ttl: '6s' });
+    return [election, election.guard({}, handler)];
+  },
+  lose: (name) => server.call('PATCH', `${server.objectsPath}/${name}`, { spec: { holderIdentity: 'go' } }),
+  token: /^[1-9]\d*$/,
+});
+
+test('a process that tries only once still succeeds a dead holder', async () => {
+  const name = randomUUID();
+  const spec = { holderIdentity: 'dead', leaseDurationSeconds: 1 };
+  await server.call('POST', server.objectsPath, { metadata: { name }, spec });
+  const { lock, close } = await interopLock(`lease+${server.url}`, name, { wait: 0, shutdownTimeout: 0 });
+  onTestFinished(close);
+  expect(lock.valid).toBe(true);
+});
 
 describe('beside a real kube-scheduler', () => {
   function contenders(name, onTestFinished) {

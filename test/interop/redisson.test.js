@@ -3,11 +3,13 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { interopLock } from '../../src/interop/from-url.js';
 import { redissonLocks } from '../../src/interop/redisson/index.js';
 import { until } from '../servers/process.js';
 import { startRedis, startRedisCluster } from '../servers/redis.js';
 import { startRelay } from '../servers/relay.js';
 import { useServer } from '../support/server.js';
+import { commonChecks, scheduled } from './common-checks.js';
 
 const JAVA = `${randomUUID()}:42`;
 const code = (name) => ({ code: `SOLOIST_${name}` });
@@ -32,6 +34,41 @@ describe("Redisson's locks", () => {
     onTestFinished(() => relay.stop());
     return { relay, locks: await open(server.urlVia(relay.port), options) };
   }
+
+  commonChecks({
+    url: () => `redisson+${server.url}?fenced=true`,
+    async guard(name, handler) {
+      const locks = await redissonLocks({ url: server.url, ttl: '6s' });
+      return [locks, locks.guard(name, {}, handler)];
+    },
+    lose: (name) => server.command('DEL', name),
+    token: /^[1-9]\d*$/,
+  });
+
+  test("a retry that meets its own minimum hold does not hide the first attempt's failure", async () => {
+    const handler = (await open(server.url)).guard('retried', { minHold: '1h' }, () => Promise.reject(new Error('no')));
+    const runOnce = await scheduled(handler, onTestFinished, { retry: { attempts: 2, backoff: 1 } });
+    expect(await runOnce()).toMatchObject({ outcome: 'failed', attempt: 2, error: expect.stringContaining('held') });
+  });
+
+  test('maxHold ends a term before it frees the lock', async () => {
+    const locks = await open(server.url);
+    const first = await locks.lock('limited', { maxHold: 300 });
+    await locks.lock('limited', { wait: '20s' });
+    expect(first.signal.reason).toMatchObject(code('LOST'));
+    await expect(first.release()).rejects.toMatchObject(code('LOST'));
+    expect(await owners('limited')).toHaveLength(1);
+  });
+
+  test("a command's minHold outlasts its release, and closing waits for it", async () => {
+    const startedAt = performance.now();
+    const { lock, close } = await interopLock(`redisson+${server.url}`, 'kept', { minHold: 500 });
+    await lock.release();
+    expect(lock.valid).toBe(false);
+    await close();
+    expect(await owners('kept')).toEqual([]);
+    expect(performance.now() - startedAt).toBeGreaterThan(490);
+  });
 
   test.each([
     ['order:1', 'redisson_lock__channel:{order:1}'],

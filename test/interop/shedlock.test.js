@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { Redis } from 'ioredis';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { interopLock } from '../../src/interop/from-url.js';
 import { shedLocks } from '../../src/interop/shedlock/index.js';
 import { mysqlSql, startMariadb, startMysql } from '../servers/mysql.js';
 import { postgresSql, startPostgres } from '../servers/postgres.js';
@@ -10,6 +11,7 @@ import { until } from '../servers/process.js';
 import { startRedis } from '../servers/redis.js';
 import { startRelay } from '../servers/relay.js';
 import { useServer } from '../support/server.js';
+import { commonChecks } from './common-checks.js';
 
 const HOUR = { lockAtMostFor: '1h' };
 const code = (name) => ({ code: `SOLOIST_${name}` });
@@ -165,6 +167,37 @@ describe.each([
       await expect(open(options)).rejects.toMatchObject(code('CONFIG'));
     }
   });
+
+  test("a command's lock is extended until it is taken away, and its minHold is stored", async () => {
+    const [url, name, { java }] = [`shedlock+${server.url}`, randomUUID(), server];
+    const { lock, close } = await interopLock(url, name, { ttl: '3s', shutdownTimeout: 0 });
+    onTestFinished(close);
+    let leastMs = Infinity;
+    await until(() => {
+      leastMs = Math.min(leastMs, lock.remainingMs);
+      return lock.remainingMs > leastMs;
+    }, 'an extension');
+    await until(async () => java.release(name).then(() => java.take(name)));
+    await expect.poll(() => lock.signal.reason).toMatchObject(code('LOST'));
+    expect(await java.holder(name, 58)).toBe('java');
+
+    const kept = await interopLock(url, `${name}-kept`, { node: 'pod-a', minHold: '10m' });
+    await kept.lock.release().finally(kept.close);
+    expect(await java.holder(`${name}-kept`, 8)).toMatch(server.value);
+  });
+
+  if (kind === 'PostgreSQL') {
+    commonChecks({
+      url: () => `shedlock+${server.url}${server.url.includes('?') ? '&' : '?'}table=shedlock`,
+      async guard(name, handler) {
+        const locks = await shedLocks({ url: server.url });
+        return [locks, locks.guard(name, { lockAtMostFor: '4s' }, handler)];
+      },
+      // It runs out by itself.
+      lose: () => {},
+      token: /^$/,
+    });
+  }
 
   if (kind === 'Redis') {
     test('the prefix and the environment name the key', async () => {
