@@ -2,12 +2,13 @@
 import { basename } from 'node:path';
 import { quote } from '../base/errors.js';
 import { checkFunction, checkName, checkOptions, oneOf, suggest } from '../base/input.js';
-import { checkConnectOptions, toProvider } from '../cluster/options.js';
+import { checkConnectOptions } from '../cluster/options.js';
 import type { Strategy } from '../index.js';
 import { BUILT_IN_STRATEGIES, checkJobOptions } from '../jobs/options.js';
 import { checkFires } from '../jobs/scheduler.js';
 import { checkRoleOptions } from '../roles/role.js';
 import { zoneOf } from '../schedule/zone.js';
+import { kindOf } from '../stores/from-url.js';
 import { type Config, type ConfiguredJob, type ConfiguredRole, FORMATS, type Format } from './config.js';
 import { readCrontab } from './crontab.js';
 import { type Context, type Draft, type DraftJob, type DraftRole, MAX_ENTRIES } from './draft.js';
@@ -53,10 +54,8 @@ export async function loadConfig(file: string, options: LoadOptions = {}): Promi
   if (entries.length === 0 && !draft.disabled) throw new Place(file).error('has no jobs or roles.', EXPECTED[format]);
   if (entries[MAX_ENTRIES])
     throw entries[MAX_ENTRIES].place.error('there are more than 10,000 jobs and roles.', 'Split the file.');
-  draft.place?.check(() => {
-    if (connect.store !== undefined) toProvider(connect.store);
-    checkConnectOptions(connect);
-  });
+  if (draft.place && typeof connect.store === 'string') await checkStore(connect.store, draft.place.at('store'));
+  draft.place?.check(() => checkConnectOptions(connect));
   checkNames(draft.jobs, 'job');
   checkNames(draft.roles, 'role');
 
@@ -103,6 +102,12 @@ function formatOf(file: string, documents: readonly YamlDocument[]): Format {
   if (has(/^(jobs|roles)$/)) return 'soloist';
   if (basename(file).startsWith('application')) return 'spring';
   return has(/^server$/) ? 'trpc' : 'soloist';
+}
+
+async function checkStore(url: string, place: Place): Promise<void> {
+  const here = () => place;
+  const { checkUrl } = await place.check(() => kindOf(url), here).load();
+  place.check(() => checkUrl(url), here);
 }
 
 function checkNames(entries: readonly (DraftJob | DraftRole)[], kind: string): void {

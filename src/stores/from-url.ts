@@ -2,7 +2,11 @@ import { configError, quote } from '../base/errors.js';
 import { suggest } from '../base/input.js';
 import type { OpenOptions, Store, StoreProvider } from './contract.js';
 
-type Loader = () => Promise<{ openUrl(url: string, options: OpenOptions): Promise<Store> }>;
+type Loader = () => Promise<{
+  /** Refuses what is wrong on any host: it reads no file, and needs no optional driver. */
+  checkUrl(url: string): void;
+  openUrl(url: string, options: OpenOptions): Promise<Store>;
+}>;
 
 // Each scheme's folder. Loaded on use, so that importing the library loads no driver.
 const FOLDERS: Record<string, string> = {
@@ -20,12 +24,17 @@ const LOADERS = new Map<string, Loader>(
   Object.entries(FOLDERS).map(([scheme, folder]) => [scheme, () => import(/* @vite-ignore */ `./${folder}/open.js`)]),
 );
 
-export function fromUrl(url: string): StoreProvider {
+export function kindOf(url: string): { kind: string; load: Loader } {
   const scheme = /^([a-z][a-z0-9+.-]*):/i.exec(url)?.[1]?.toLowerCase();
   if (scheme === undefined) {
     throw configError('store: this is not a URL.', 'Write one such as sqlite:state.db or postgres://HOST/DATABASE.');
   }
   const load = LOADERS.get(scheme);
   if (!load) throw configError(`store: ${quote(scheme)} is not a known kind.`, suggest(scheme, [...LOADERS.keys()]));
-  return { kind: scheme, open: async (options) => (await load()).openUrl(url, options) };
+  return { kind: scheme, load };
+}
+
+export function fromUrl(url: string): StoreProvider {
+  const { kind, load } = kindOf(url);
+  return { kind, open: async (options) => (await load()).openUrl(url, options) };
 }

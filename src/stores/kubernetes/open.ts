@@ -5,6 +5,8 @@ import { CHANGES, Layout } from './layout.js';
 import { KubernetesStore } from './store.js';
 import { findTarget } from './target.js';
 
+export { readKubernetesUrl as checkUrl } from './target.js';
+
 export async function openUrl(url: string, { cluster, timeoutMs, create }: OpenOptions): Promise<Store> {
   const target = await findTarget(url);
   const api = new Api(target, timeoutMs);

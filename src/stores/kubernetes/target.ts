@@ -23,7 +23,7 @@ const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
 // A kubeconfig may run a program for its token, which is too slow to do for every request.
 const REUSE_CREDENTIALS_MS = 10_000;
 
-export async function findTarget(text: string): Promise<Target> {
+export function readKubernetesUrl(text: string) {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url?.protocol !== 'kubernetes:' || url.username || url.password || url.port || url.pathname.length > 1) {
     throw configError('This is not a Kubernetes URL.', 'Write kubernetes://NAMESPACE, or kubernetes:// in a pod.');
@@ -35,6 +35,11 @@ export async function findTarget(text: string): Promise<Target> {
   const given = (name: string) => url.searchParams.get(name) ?? undefined;
   const resource = checkResource(given('resource'));
   const named = url.hostname && checkNamespace(url.hostname);
+  return { given, resource, named };
+}
+
+export async function findTarget(text: string): Promise<Target> {
+  const { given, resource, named } = readKubernetesUrl(text);
   const folder = given('serviceAccountDir');
   const files = given('kubeconfig') ?? (folder ? undefined : process.env.KUBECONFIG);
   if (files ? folder : given('context')) {

@@ -54,14 +54,18 @@ function jsonOrText(text: string): unknown {
   }
 }
 
-/** `grant` is the remedy for a missing table or right. */
-export function fromMysqlUrl(url: string, grant: string): Promise<Endpoint> {
+export function settingsInUrl(url: string): Settings {
   const { parameters, ...address } = readUrl(url, SHAPE, 'socketPath', [...IN_URL, ...IGNORED]);
   if (!address.database) throw configError('store: this URL names no database.', `Write ${SHAPE}.`);
   const settings: Settings = address;
   for (const [name, text] of parameters) if (IN_URL.includes(name)) settings[name] = jsonOrText(text);
   if (settings.ssl === true) settings.ssl = { verifyIdentity: true };
-  return endpoint(redact(url), settings, grant);
+  return settings;
+}
+
+/** `grant` is the remedy for a missing table or right. */
+export function fromMysqlUrl(url: string, grant: string): Promise<Endpoint> {
+  return endpoint(redact(url), settingsInUrl(url), grant);
 }
 
 /** The pool itself, from either of the driver's two interfaces. */

@@ -6,8 +6,10 @@ import { postgresDialect } from './dialect.js';
 import { channelOf, isDirect, listen } from './hints.js';
 import { grantRemedy, schemaOf } from './schema.js';
 
+export const checkUrl = (url: string) => schemaOf({ schema: schemaInUrl(url) });
+
 export async function openUrl(url: string, options: OpenOptions): Promise<Store> {
-  const schema = schemaOf({ schema: schemaInUrl(url) });
+  const schema = checkUrl(url);
   return openPostgres(await fromPostgresUrl(url, grantRemedy(schema)), schema, options);
 }
 

@@ -1,10 +1,17 @@
 import type { OpenOptions, Store } from '../contract.js';
 import { checkReplicas } from './replicas.js';
 import { checkPrefix, openStore } from './store.js';
-import { dialUrl } from './url.js';
+import { dialUrl, readRedisUrl } from './url.js';
+
+const PARAMETERS = ['prefix', 'waitForReplicas'];
+
+export function checkUrl(url: string) {
+  const { parameters } = readRedisUrl(url, PARAMETERS);
+  const prefix = checkPrefix(parameters.get('prefix') ?? undefined);
+  return { prefix, waitForReplicas: checkReplicas(parameters.get('waitForReplicas')) };
+}
 
 export async function openUrl(url: string, options: OpenOptions): Promise<Store> {
-  const { dialer, parameters } = await dialUrl(url, ['prefix', 'waitForReplicas']);
-  const prefix = checkPrefix(parameters.get('prefix') ?? undefined);
-  return openStore(dialer, { prefix, waitForReplicas: checkReplicas(parameters.get('waitForReplicas')) }, options);
+  const settings = checkUrl(url);
+  return openStore((await dialUrl(url, PARAMETERS)).dialer, settings, options);
 }

@@ -57,9 +57,10 @@ function readTlsFiles(parameters: URLSearchParams, secure: boolean): Record<stri
   return files;
 }
 
-/** Checks a URL without connecting. `own` names the parameters that the caller reads itself. */
-export async function dialUrl(url: string, own: string[]): Promise<{ dialer: Dialer; parameters: URLSearchParams }> {
-  const { secure, credentials, addresses, database, parameters, description } = parse(url);
+/** `own` names the parameters that the caller reads itself. */
+export function readRedisUrl(url: string, own: string[]) {
+  const parsed = parse(url);
+  const { parameters } = parsed;
   const known = [...own, ...SENTINEL, ...TLS_FILES];
   for (const [name, value] of parameters) {
     if (!known.includes(name)) throw configError(`store: Redis has no parameter ${quote(name)}.`, suggest(name, known));
@@ -67,6 +68,12 @@ export async function dialUrl(url: string, own: string[]): Promise<{ dialer: Dia
       throw configError(`store: the parameter ${name} is empty or repeated.`, 'Give it one value.');
     }
   }
+  return parsed;
+}
+
+/** Does not connect yet. */
+export async function dialUrl(url: string, own: string[]): Promise<{ dialer: Dialer; parameters: URLSearchParams }> {
+  const { secure, credentials, addresses, database, parameters, description } = readRedisUrl(url, own);
   const files = readTlsFiles(parameters, secure);
   const sentinel = parameters.get('sentinel');
   const { Redis } = await loadDriver(() => import('ioredis'), 'Redis', 'ioredis');

@@ -31,6 +31,8 @@ function examine(path: string): Finding {
   return { check: 'file system', level: 'warning', message };
 }
 
+export { pathOf as checkUrl };
+
 export async function openUrl(url: string, { cluster, create, timeoutMs, warn }: OpenOptions): Promise<Store> {
   const path = pathOf(url);
   const file = new SqliteFile(path, create, timeoutMs);

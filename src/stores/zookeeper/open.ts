@@ -8,6 +8,8 @@ import { Sessions } from './sessions.js';
 import { Signals } from './signals.js';
 import { Tree } from './tree.js';
 
+export { parseAddress as checkUrl };
+
 export async function openUrl(url: string, { cluster, timeoutMs, create }: OpenOptions): Promise<Store> {
   const ensemble = ensembleAt(parseAddress(url), await loadCodec(), timeoutMs);
   const tree = new Tree(ensemble, cluster, create);
