@@ -97,10 +97,12 @@ export class App {
     const { dice, cluster, fleet } = this;
     const { ttlMs, withLock } = fleet.plan;
     await this.host.sleep(dice.between(0, withinMs));
-    while (!this.closing) {
+    for (; !this.closing; await this.host.sleep(dice.between(0, ttlMs))) {
+      // A node's next request would clear up whatever its last had left behind, and so hide it.
+      if (fleet.calm && fleet.apps[0] !== this) continue;
       const id = ++this.#asked;
       const limits = dice.pick([{}, {}, {}, {}, { maxHold: ttlMs / 5 }, { minHold: ttlMs / 5 }]);
-      const way = dice.pick(['try', 'wait', 'wait', 'timed', 'cancelled']);
+      const way = fleet.calm ? 'wait' : dice.pick(['try', 'wait', 'wait', 'timed', 'cancelled']);
       const options = { ...limits, ...(way === 'timed' && { wait: dice.between(1, ttlMs) }) };
       if (way === 'cancelled') {
         const controller = new AbortController();
@@ -122,7 +124,6 @@ export class App {
         this.tolerate(error);
       }
       this.record('answered', { id });
-      await this.host.sleep(dice.between(0, fleet.calm ? 4 * ttlMs : ttlMs));
     }
   }
 

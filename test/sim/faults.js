@@ -6,8 +6,8 @@ const spell = ({ dice, plan }) =>
   plan.ttlMs * dice.pick([dice.between(0, 0.7), dice.between(0.5, 1.3), dice.between(1, 2.5)]);
 
 function cut(fleet, hosts) {
-  const mishap = fleet.dice.pick(MISHAPS);
-  for (const host of hosts) host.cut = mishap;
+  const mishaps = fleet.dice.pick([MISHAPS, ['slow', 'refused'], [fleet.dice.pick(MISHAPS)]]);
+  for (const host of hosts) host.cut = mishaps;
   fleet.undoIn(spell(fleet), () => {
     for (const host of hosts) host.cut = undefined;
   });

@@ -63,7 +63,9 @@ async function replay(seed) {
 async function mutate() {
   for (const mutant of MUTANTS) {
     const caught = await hunt(mutant);
-    console.log(`${mutant.name}: ${caught ? `seed ${caught.seed}, ${describe(caught)}` : 'NOT CAUGHT'}`);
+    console.log(
+      `${mutant.name}: ${caught ? `seed ${caught.seed} (try ${caught.tries}), ${describe(caught)}` : 'NOT CAUGHT'}`,
+    );
     if (!caught) process.exitCode = 1;
   }
 }

@@ -3,119 +3,139 @@ import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync }
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { drawPlan } from './plan.js';
 import { DIST, loadProduct, simulate } from './simulate.js';
+import { Dice } from './world.js';
 
-const MOST_SEEDS = 2000;
+const MOST_TRIES = 300;
 
-const mutant = (name, check, file, text, replacement) => ({ name, check, file, text, replacement });
+const hasRole = ({ roles }) => roles.length > 0;
+const hasLock = ({ locks }) => locks.length > 0;
+const hasJob = (test) => (plan) => plan.jobs.some(({ versions: [job] }) => job.strategy !== 'everywhere' && test(job));
+const suffers = (fault) => (plan) => plan.faults.includes(fault) && plan.faultGapMs < plan.ttlMs;
 
-/** Each names the checker that must catch it. */
+/** `check` must catch it. `needs` passes over the seeds whose plans hardly reach the broken code, to save time. */
 export const MUTANTS = [
-  mutant(
-    'no deadline check',
-    'one-holder',
-    'session/trust.js',
-    'Math.max(0, this.#deadline - this.runtime.monotonic())',
-    'Math.max(1, this.#deadline - this.runtime.monotonic())',
-  ),
-  mutant(
-    'trust counted from the reply',
-    'one-holder',
-    'session/trust.js',
-    'Math.max(this.#deadline, sentAt +',
-    'Math.max(this.#deadline, this.runtime.monotonic() +',
-  ),
-  mutant(
-    'no abort at the deadline',
-    'signal',
-    'session/trust.js',
-    'this.remainingMs - 2',
-    'this.remainingMs + this.ttlMs',
-  ),
-  mutant(
-    'takeover without declaring death',
-    'one-holder',
-    'session/liveness.js',
-    'link.store.declareDead(id)',
-    'link.store.listSessions().then((all) => !all.some((s) => s.id === id && !s.expired))',
-  ),
-  mutant(
-    'release without the term check',
-    'one-holder',
-    'roles/seat.js',
-    'this.#namesThisSession() ? this.#release',
-    '(this.#namesThisSession() || this.#successor) ? this.#release',
-  ),
-  mutant(
-    'release before the work has ended',
-    'one-holder',
-    'roles/seat.js',
-    'await Promise.all([...work, ...this.#leaving]);',
-    'await undefined;',
-  ),
-  mutant(
-    'an unconditional claim',
-    'one-claim',
-    'records/keeper.js',
-    'version: this.#version, value',
-    "version: key.startsWith('jobs/') ? (await this.link.get(key))?.version : this.#version, value",
-  ),
-  mutant(
-    'an ignored unknown write',
-    'recovery',
-    'records/keeper.js',
-    "if (outcome.status === 'unknown') {",
-    "if (outcome.status === 'unknown') { throw outcome.error;",
-  ),
-  mutant(
-    'a lock token that is no revision',
-    'tokens',
-    'locks/lock-keeper.js',
-    'claim.grant(session, this.revision)',
-    'claim.grant(session, id)',
-  ),
-  mutant(
-    'missed ticks not logged',
-    'accounting',
-    'jobs/plan.js',
-    "this.logPassed(missed, 'missed', 'no node claimed it in time');",
-    '',
-  ),
-  mutant(
-    "overlap judged from one node's runs",
-    'overlap',
-    'jobs/plan.js',
-    'this.running.some(blocks)',
-    'this.running.some((entry) => entry.session === session)',
-  ),
-  mutant(
-    'ticks timed by the host clock',
-    'not-early',
-    'session/store-clock.js',
-    'Math.floor(this.#link.runtime.monotonic() + this.#offsetMs)',
-    'Date.now()',
-  ),
-  mutant(
-    'no revoked event on a loss',
-    'alternation',
-    'roles/role.js',
-    "this.#events.emit('revoked'",
-    "if (reason.code !== 'SOLOIST_LOST') this.#events.emit('revoked'",
-  ),
-  mutant(
-    'a run given up when it is aborted',
-    'work-first',
-    'jobs/run.js',
-    "this.abort(new SoloistError('SOLOIST_TIMEOUT'",
-    "this.lose(new SoloistError('SOLOIST_TIMEOUT'",
-  ),
-  mutant(
-    'one try to rejoin',
-    'recovery',
-    'session/presence.js',
-    'await link.recover(fault, failures, reconnect);',
-    'return;',
-  ),
+  {
+    name: 'no deadline check',
+    check: 'one-holder',
+    needs: [hasRole, suffers('freeze')],
+    file: 'session/trust.js',
+    text: 'Math.max(0, this.#deadline - this.runtime.monotonic())',
+    replacement: 'Math.max(1, this.#deadline - this.runtime.monotonic())',
+  },
+  {
+    name: 'trust that outlasts the ttl',
+    check: 'one-holder',
+    needs: [hasRole, suffers('freeze')],
+    file: 'session/trust.js',
+    text: '(1 - MARGIN)',
+    replacement: '(1 + 3 * MARGIN)',
+  },
+  {
+    name: 'no abort at the deadline',
+    check: 'signal',
+    needs: [hasRole, suffers('partition')],
+    file: 'session/trust.js',
+    text: 'this.remainingMs - 2',
+    replacement: 'this.remainingMs + this.ttlMs',
+  },
+  {
+    name: 'takeover without declaring death',
+    check: 'one-holder',
+    needs: [hasLock],
+    file: 'session/liveness.js',
+    text: "return 'unknown';",
+    replacement: "return 'dead';",
+  },
+  {
+    name: 'release without the term check',
+    check: 'one-holder',
+    needs: [({ roles }) => roles.some(({ lead }) => lead), ({ weather }) => weather.writes > 0.2],
+    file: 'roles/seat.js',
+    text: 'this.#namesThisSession() ? this.#release',
+    replacement: '(this.#namesThisSession() || this.#successor) ? this.#release',
+  },
+  {
+    name: 'release before the work has ended',
+    check: 'one-holder',
+    needs: [hasRole, suffers('yieldRole')],
+    file: 'roles/seat.js',
+    text: 'await Promise.all([...work, ...this.#leaving]);',
+    replacement: 'await undefined;',
+  },
+  {
+    name: 'an unconditional claim',
+    check: 'one-claim',
+    needs: [hasJob(({ strategy }) => strategy === 'race')],
+    file: 'records/keeper.js',
+    text: 'version: this.#version, value',
+    replacement: "version: key.startsWith('jobs/') ? (await this.link.get(key))?.version : this.#version, value",
+  },
+  {
+    name: 'an ignored unknown write',
+    check: 'recovery',
+    needs: [hasLock, ({ weather }) => weather.writes > 0.2],
+    file: 'records/keeper.js',
+    text: "if (outcome.status === 'unknown') {",
+    replacement: "if (outcome.status === 'unknown') { throw outcome.error;",
+  },
+  {
+    name: 'a lock token counted by its node',
+    check: 'tokens',
+    needs: [hasLock],
+    file: 'locks/lock-keeper.js',
+    text: 'claim.grant(session, this.revision)',
+    replacement: 'claim.grant(session, id)',
+  },
+  {
+    name: 'missed ticks not logged',
+    check: 'accounting',
+    needs: [hasJob(({ catchUp }) => catchUp === 'latest'), suffers('outage')],
+    file: 'jobs/plan.js',
+    text: "this.logPassed(missed, 'missed', 'no node claimed it in time');",
+    replacement: '',
+  },
+  {
+    name: "overlap judged from one node's runs",
+    check: 'overlap',
+    needs: [hasJob(({ strategy, overlap }) => strategy === 'race' && overlap === 'queue')],
+    file: 'jobs/plan.js',
+    text: 'this.running.some(blocks)',
+    replacement: 'this.running.some((entry) => entry.session === session)',
+  },
+  {
+    name: "ticks timed by the host's clock",
+    check: 'not-early',
+    needs: [hasJob(() => true)],
+    file: 'session/store-clock.js',
+    text: 'Math.floor(this.#link.runtime.monotonic() + this.#offsetMs)',
+    replacement: 'Date.now()',
+  },
+  {
+    name: 'no revoked event on a loss',
+    check: 'alternation',
+    needs: [hasRole, suffers('freeze')],
+    file: 'roles/role.js',
+    text: "this.#events.emit('revoked'",
+    replacement: "if (reason.code !== 'SOLOIST_LOST') this.#events.emit('revoked'",
+  },
+  {
+    name: 'a run given up at its timeout',
+    check: 'work-first',
+    needs: [hasJob(({ timeout }) => timeout)],
+    file: 'jobs/run.js',
+    text: "this.abort(new SoloistError('SOLOIST_TIMEOUT'",
+    replacement: "this.lose(new SoloistError('SOLOIST_TIMEOUT'",
+  },
+  {
+    name: 'one try to rejoin',
+    check: 'recovery',
+    needs: [suffers('outage')],
+    file: 'session/presence.js',
+    text: 'await link.recover(fault, failures, reconnect);',
+    replacement: 'return;',
+  },
 ];
 
 /** Calls `use` with the product as it is after one replacement of text in one file. */
@@ -138,9 +158,13 @@ export async function withMutant({ name, file, text, replacement }, use) {
 /** The first violation of the mutant's own checker on a seed that the true product passes. */
 export function hunt(mutant) {
   return withMutant(mutant, async (product) => {
-    for (let seed = 0; seed < MOST_SEEDS; seed++) {
+    for (let seed = 0, tries = 0; tries < MOST_TRIES; seed++) {
+      const plan = drawPlan(new Dice(seed));
+      if (!mutant.needs.every((need) => need(plan))) continue;
+      tries++;
       const found = (await simulate(product, seed)).violations.find(({ check }) => check === mutant.check);
-      if (found && (await simulate(await loadProduct(), seed)).violations.length === 0) return { seed, ...found };
+      if (found && (await simulate(await loadProduct(), seed)).violations.length === 0)
+        return { seed, tries, ...found };
     }
   });
 }

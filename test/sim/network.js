@@ -11,7 +11,7 @@ export const MISHAPS = ['slow', 'refused', 'request-lost', 'reply-lost', 'reset'
 export class Network {
   /** The share of calls, and of writes, that meet a mishap, and the share of hints that are lost. */
   weather = { calls: 0, writes: 0, hints: 0, mishaps: MISHAPS };
-  /** Chooses a call's mishap in place of the weather, for a scripted run. */
+  /** For a scripted run, in place of the weather: gives a call's mishap, or a delay for its answer. */
   intercept = undefined;
   /** When the last mishap so far will be over. */
   quietAt = 0;
@@ -71,7 +71,8 @@ export class Network {
     const { dice } = this.world;
     const { calls, writes, mishaps } = this.weather;
     if (this.intercept) return this.intercept(host, name, argument);
-    return host.cut ?? (dice.chance(name === 'write' ? writes : calls) ? dice.pick(mishaps) : undefined);
+    if (host.cut) return dice.pick(host.cut);
+    return dice.chance(name === 'write' ? writes : calls) ? dice.pick(mishaps) : undefined;
   }
 
   #call(host, timeoutMs, name, argument, perform) {
@@ -81,7 +82,8 @@ export class Network {
     let thereMs = this.#latency();
     let backMs = this.#latency();
     let failMs = Infinity;
-    if (mishap) {
+    if (typeof mishap === 'number') backMs += mishap;
+    else if (mishap) {
       const long = () => dice.next() ** 2 * 2 * this.options.ttlMs;
       if (mishap === 'refused' || mishap === 'request-lost') thereMs = Infinity;
       else if (mishap === 'reply-lost') backMs = Infinity;

@@ -39,7 +39,7 @@ async function recover(fleet, jobs) {
   const goal = {
     since: world.now,
     withinMs: RECOVERY_TTLS * plan.ttlMs + 2 * fleet.setBackMs,
-    names: plan.roles.map(({ name }) => name),
+    names: [...plan.roles.map(({ name }) => name), ...plan.locks],
     jobs: Object.keys(jobs),
   };
   for (;;) {

@@ -151,7 +151,7 @@ export class Host {
   thawedAt = -1;
   backlog = [];
   wallErrorMs = 0;
-  /** How its link to the store is broken, if it is. */
+  /** While its link to the store is broken: the mishaps, one of which each call meets. */
   cut = undefined;
 
   constructor(world, id, rate = 1) {
