@@ -7,7 +7,7 @@ import { drawPlan } from './plan.js';
 import { DIST, loadProduct, simulate } from './simulate.js';
 import { Dice } from './world.js';
 
-const MOST_TRIES = 300;
+const MOST_TRIES = 1000;
 
 const hasRole = ({ roles }) => roles.length > 0;
 const hasLock = ({ locks }) => locks.length > 0;
