@@ -151,6 +151,7 @@ test('names and errors that look like markup, paths or controls stay text', asyn
   await clock.advance('1m');
   const page = await open(await serve(admin));
 
+  await jobNames(page).toEqual([...Object.values(shown), 'invoice']);
   await button(page, markup).click();
   await textOf(page.getByRole('group', { name: 'History' })).toContain(`error${markup}`);
   for (const kind of ['Node', 'Role', 'Lock'])
@@ -162,6 +163,25 @@ test('names and errors that look like markup, paths or controls stay text', asyn
   }
   expect(await page.locator('body :is(img, script)').count()).toBe(1);
   await lock.release();
+});
+
+test('each kind of trouble is put in words beside its job', async () => {
+  const { admin } = await stillCluster();
+  const status = await admin.status();
+  const { now } = status;
+  const last = { id: 'late', scheduledAt: now, outcome: 'missed', reason: 'tick', count: 3, error: 'too old' };
+  const troubles = [
+    [{ overdue: true, nextTick: now }, 'No node has claimed the tick of 2030-01-01 00:00:30 UTC.'],
+    [{ last }, '3 ticks missed: too old'],
+    [{ orphaned: true, role: null, strategy: null }, 'No live node declares this job.'],
+    [{ leader: null, preferred: null, pin: { node: 'pod-z', strict: true } }, 'It is pinned to pod-z'],
+    [{ running: [{ node: 'pod-a', startedAt: now, stuck: true }] }, 'A run is ignoring its abort signal'],
+    [{ mismatch: [{ schedule: 'every 1m', nodes: ['pod-a'] }] }, 'differently: every 1m on pod-a'],
+  ];
+  const jobs = troubles.map(([trouble], index) => ({ ...status.jobs[0], name: `job-${index}`, ...trouble }));
+  const page = await open(await serve({ status: async () => ({ ...status, jobs }), history: async () => [last] }));
+  const expected = troubles.map(([, words]) => expect.stringContaining(words));
+  await expect.poll(() => page.locator('.why').allTextContents()).toEqual(expected);
 });
 
 test('jobs are paged and searched, and the address keeps the place', async () => {
