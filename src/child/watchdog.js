@@ -20,11 +20,11 @@ function signalGroup(pid, signal) {
   }
 }
 
-/** Zombies take signals too, and a container's first process may never reap them. */
-function hasMembers(pid) {
-  if (!signalGroup(pid, 0)) return false;
-  if (!existsSync('/proc/self/stat')) return true;
-  return readdirSync('/proc').some((entry) => {
+/** A living member of a group, if any. Zombies take signals too, and a container may never reap them. */
+function findMember(pid, lastFound) {
+  if (!signalGroup(pid, 0)) return undefined;
+  if (!existsSync('/proc/self/stat')) return pid;
+  const isMember = (entry) => {
     try {
       const stat = /^\d+$/.test(entry) ? readFileSync(`/proc/${entry}/stat`, 'latin1') : '';
       const [state, , group] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
@@ -32,7 +32,8 @@ function hasMembers(pid) {
     } catch {
       return false;
     }
-  });
+  };
+  return isMember(lastFound) ? lastFound : readdirSync('/proc').find(isMember);
 }
 
 class Group {
@@ -55,7 +56,7 @@ class Group {
     for (const stream of capture ? ['stdout', 'stderr'] : []) {
       const source = child[stream].setEncoding('utf8');
       source.on('data', (text) => {
-        source.pause();
+        if (groups.has(id)) source.pause();
         tell({ id, type: 'output', stream, text }, () => source.resume());
       });
     }
@@ -66,7 +67,10 @@ class Group {
       groups.delete(id);
       clearTimeout(this.expiry);
       clearTimeout(this.grace);
-      await Promise.race([closed, sleep(LINGER_MS)]);
+      // The end of the output says most, so it is read however slowly the node takes it.
+      child.stdout?.resume();
+      child.stderr?.resume();
+      await Promise.race([closed, sleep(LINGER_MS).then(() => sleep(LOOK_AGAIN_MS))]);
       child.stdout?.destroy();
       child.stderr?.destroy();
       tell({ id, type: 'ended', code, signal, expired });
@@ -97,7 +101,8 @@ class Group {
 
   /** What the program left running would outlive the hold. */
   async emptied() {
-    while (hasMembers(this.pid) && now() < this.killedAt + LINGER_MS) {
+    let member = findMember(this.pid);
+    for (; member && now() < this.killedAt + LINGER_MS; member = findMember(this.pid, member)) {
       this.stop('SIGTERM');
       await sleep(LOOK_AGAIN_MS);
     }

@@ -7,6 +7,7 @@ import { environmentOf, KILL_AFTER_MS } from '../child/command.js';
 import { type AnyTerm, type Exit, type Program, startProgram } from '../child/program.js';
 import { type LeadFlags, type LockFlags, openCampaign, takeLock } from './contend.js';
 import { createLog } from './log.js';
+import { exitIfRepeated } from './signals.js';
 import { printError } from './terminal.js';
 
 const ENDING: NodeJS.Signals[] = ['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGQUIT'];
@@ -37,7 +38,9 @@ class Guest {
   #signalled(signal: NodeJS.Signals): void {
     if (signal === 'SIGTERM') this.#running?.stop(signal);
     else this.#running?.signal(signal);
-    if (signal === 'SIGTERM' || (!this.#running && ENDING.includes(signal))) this.leaving.abort(signal);
+    const ends = !this.#running && ENDING.includes(signal);
+    if (ends) exitIfRepeated();
+    if (ends || signal === 'SIGTERM') this.leaving.abort(signal);
   }
 
   async run(node: string, term: AnyTerm): Promise<Exit> {

@@ -51,8 +51,8 @@ describe('a program under a lock', () => {
   test('is sent the signals of its parent', async () => {
     const traps = ['HUP', 'INT', 'USR1'].map((name) => `trap "echo ${name} >> log" ${name};`).join(' ');
     const box = sandbox();
-    const script = `${traps} trap "exit 9" TERM; echo up >> log; ${waitFor('never').replace('$(seq 600)', '$all')}`;
-    const holder = box.start(['lock', 'x', '--', 'sh', '-c', `all=$(seq 600); ${script}`]);
+    const script = `${traps} trap "exit 9" TERM; all=$(seq 600); echo up >> log; for i in $all; do sleep 0.1; done`;
+    const holder = box.start(['lock', 'x', '--', 'sh', '-c', script]);
     for (const [index, signal] of ['SIGHUP', 'SIGINT', 'SIGUSR1', 'SIGTERM'].entries()) {
       await box.written('log', index + 1);
       holder.child.kill(signal);
@@ -73,7 +73,7 @@ describe('a program under a lock', () => {
 
   test('is killed at --max-hold', async () => {
     const box = sandbox();
-    const holder = box.start(['lock', 'x', '--max-hold', '3s', '--kill-after', '1h', '--', 'sh', '-c', STUBBORN]);
+    const holder = box.start(['lock', 'x', '--max-hold', '4s', '--kill-after', '1h', '--', 'sh', '-c', STUBBORN]);
     const { alive } = await family(box);
     expect(await holder.exited).toMatchObject({ code: 137 });
     await holder.says(/SOLOIST_LOST/);
@@ -89,7 +89,7 @@ describe('a program under a lock', () => {
 
   test('is killed if its watchdog is', async () => {
     const box = sandbox();
-    const holder = box.start(['lock', 'x', '--', 'sh', '-c', `echo; sleep 0.3; ${STUBBORN}`]);
+    const holder = box.start(['lock', 'x', '--', 'sh', '-c', `sleep 1; ${STUBBORN}`]);
     const { alive, watchdog } = await family(box);
     expect(String(execFileSync('ps', ['-o', 'ppid=', '-p', watchdog])).trim()).toBe(String(holder.child.pid));
     process.kill(watchdog, 'SIGKILL');
@@ -147,7 +147,7 @@ test("a job's command is told its run, and is killed at its timeout", async () =
   const command =
     'echo $SOLOIST_JOB $SOLOIST_RUN_ID $SOLOIST_SCHEDULED_AT $SOLOIST_NODE; sleep 60 & echo $! > pid; wait';
   const box = sandbox({
-    'soloist.yaml': JSON.stringify({ jobs: { slow: { cron: '@yearly', timeout: '3s', command } } }),
+    'soloist.yaml': JSON.stringify({ jobs: { slow: { cron: '@yearly', timeout: '4s', command } } }),
   });
   await box.join('a');
   const { code, stdout } = await box.run(['trigger', 'slow', '--wait', '--json']);
@@ -155,6 +155,16 @@ test("a job's command is told its run, and is killed at its timeout", async () =
   expect(code).toBe(1);
   expect(run).toMatchObject({ outcome: 'timed-out', exitCode: 143, output: `slow ${run.id} ${run.scheduledAt} a\n` });
   expect(box.lines('pid').map(isRunning)).toEqual([false]);
+});
+
+test('a long output is logged in full, and its end is kept', async () => {
+  const jobs = { loud: { cron: '@yearly', command: 'seq 30000; printf end; exit 3' } };
+  const box = sandbox({ 'soloist.yaml': JSON.stringify({ jobs }) });
+  const node = await box.join('a', '--json');
+  const [run] = JSON.parse((await box.run(['trigger', 'loud', '--wait', '--json'])).stdout).runs;
+  expect(run).toMatchObject({ outcome: 'failed', exitCode: 3, output: expect.stringMatching(/\n30000\nend$/) });
+  await node.says(/run failed/);
+  expect(node.printed.stdout.match(/"stream":"stdout"/g)).toHaveLength(30_001);
 });
 
 describe('with --interop', () => {
