@@ -18,7 +18,7 @@ export const STORES = {
   PostgreSQL: { start: () => startPostgres({ durable: true }) },
   MySQL: { start: () => startMysql({ durable: true }), slow: true },
   MariaDB: { start: () => startMariadb({ durable: true }), slow: true },
-  ZooKeeper: { start: () => startZooKeeper({ jvm: ['-Xmx1g'] }), slow: true },
+  ZooKeeper: { start: () => startZooKeeper({ jvm: ['-Xmx1g'], settings: { tickTime: 500 } }), slow: true },
   Kubernetes: { start: startKubernetes, slow: true },
 };
 

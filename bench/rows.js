@@ -24,7 +24,7 @@ export const CAPACITY = {
   MySQL: 2000,
   MariaDB: 2000,
   ZooKeeper: 1000,
-  Kubernetes: 50,
+  Kubernetes: 100,
 };
 
 /** Judged on the worst round, not the median. */

@@ -4,7 +4,8 @@ import { tempFolder } from '../../test/servers/process.js';
 import { median, range } from '../figures.js';
 
 const cwd = fileURLToPath(new URL('../..', import.meta.url));
-const node = (args) => execFileSync(process.execPath, args, { cwd, encoding: 'utf8' });
+// With no environment, as NODE_OPTIONS or NODE_EXTRA_CA_CERTS would pad both sides.
+const node = (args) => execFileSync(process.execPath, args, { cwd, encoding: 'utf8', env: {} });
 
 const LIST_MODULES = `import { Session } from 'node:inspector';
 await import('soloist');

@@ -7,6 +7,8 @@ import { spread } from './leaders.js';
 
 /** A tick that has not started this long after the window's last was due is not delivered. */
 const GRACE_MS = 3000;
+/** More ticks to let pass: pg-boss's first looks go back a minute for each schedule, and leave a backlog. */
+const PG_BOSS_WARM_UP = 8;
 
 export const node24 = () => findProgram('node', { conda: { folder: 'node24', packages: ['nodejs=24'] }, path: false });
 
@@ -41,7 +43,7 @@ export function ticks(store, subject, jobs, { processes = 3, nodesEach = 1 } = {
     if (subject === 'soloist') await spread(workers, jobs);
     const joinCpuMs = sum(await callAll(workers, 'cpuMs')) + (await redisCpuMs(server));
 
-    const from = (Math.ceil(Date.now() / 1000) + warmUp) * 1000;
+    const from = (Math.ceil(Date.now() / 1000) + warmUp + (subject === 'pg-boss' ? PG_BOSS_WARM_UP : 0)) * 1000;
     const window = { from, to: from + seconds * 1000 };
     const [used, serverBefore] = await Promise.all([
       callAll(workers, 'measure', window),
