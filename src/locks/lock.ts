@@ -18,6 +18,8 @@ export interface LockOwner {
 
 export class HeldLock extends Hold implements Lock {
   readonly name: string;
+  /** @internal Released while it still held, as opposed to lost. */
+  givenUp = false;
   readonly #owner: LockOwner;
   #released: Promise<void> | undefined;
 
@@ -28,6 +30,7 @@ export class HeldLock extends Hold implements Lock {
   }
 
   release(): Promise<void> {
+    this.givenUp ||= this.remainingMs > 0;
     this.#released ??= this.#owner.release();
     return this.#released;
   }

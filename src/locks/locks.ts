@@ -9,7 +9,7 @@ import type { Node } from '../session/node.js';
 import type { Work } from '../session/stuck.js';
 import { stoppedError } from '../session/term.js';
 import { LOCKS } from './line.js';
-import type { Lock } from './lock.js';
+import type { HeldLock, Lock } from './lock.js';
 import { LockKeeper } from './lock-keeper.js';
 import { busyError, type Limits, Request } from './request.js';
 
@@ -39,7 +39,7 @@ const WITH_OPTIONS = [...LOCK_OPTIONS, 'reentrant'];
 /** One `withLock` call, as its nested calls see it. */
 interface Scope {
   readonly locks: Locks;
-  readonly lock: Lock;
+  readonly lock: HeldLock;
   readonly reentrant: boolean;
   readonly nested: Set<Promise<unknown>>;
   open: boolean;
@@ -67,7 +67,7 @@ export class Locks {
     return this.#request(name, toLimits({ ...options, wait: 0 }));
   }
 
-  async lock(name: string, options: LockOptions, known = LOCK_OPTIONS): Promise<Lock> {
+  async lock(name: string, options: LockOptions, known = LOCK_OPTIONS): Promise<HeldLock> {
     checkOptions(options, known, 'A lock');
     if (this.#enclosing(name)) {
       throw new SoloistError(
@@ -130,10 +130,10 @@ export class Locks {
 
   #enclosing(name: string): Scope | undefined {
     const scopes = lockScope.getStore() as Scope[] | undefined;
-    return scopes?.find((scope) => scope.open && scope.locks === this && scope.lock.name === name);
+    return scopes?.find(({ open, locks, lock }) => open && locks === this && lock.name === name && !lock.givenUp);
   }
 
-  #request(name: string, limits: Limits): Promise<Lock | undefined> {
+  #request(name: string, limits: Limits): Promise<HeldLock | undefined> {
     const node = this.#node;
     const key = LOCKS.key(checkName(name, 'lock'));
     if (this.#drained) throw closedError();
