@@ -30,6 +30,7 @@ export class Hold implements Term {
   #controller: AbortController | undefined;
   #reason: SoloistError | undefined;
   #over = false;
+  #trunk: Hold | undefined;
 
   /** `endsAt` is a monotonic time past which the hold is not trusted, renewed or not. */
   constructor(trust: Trust, token: number, onAbort?: (reason: SoloistError) => void, endsAt = Infinity) {
@@ -54,7 +55,7 @@ export class Hold implements Term {
 
   get remainingMs(): number {
     if (this.#over) return 0;
-    const trustedMs = this.#trust.remainingMs;
+    const trustedMs = (this.#trunk ?? this.#trust).remainingMs;
     if (this.#endsAt === Infinity) return trustedMs;
     return Math.max(0, Math.min(trustedMs, this.#endsAt - this.#trust.runtime.monotonic()));
   }
@@ -64,9 +65,11 @@ export class Hold implements Term {
     return this.#reason ?? (this.#trust.remainingMs === 0 ? this.#trust.reason : undefined);
   }
 
-  /** @internal A hold with the same token, which can be ended sooner. */
+  /** @internal A hold with the same token, which can be ended sooner but never lasts longer. */
   branch(): Hold {
-    return new Hold(this.#trust, this.token);
+    const branch = new Hold(this.#trust, this.token);
+    branch.#trunk = this;
+    return branch;
   }
 
   /** @internal Asks the work to end. The hold stays. */
