@@ -1,5 +1,6 @@
 // Wires the parts of one node together, starts them, and stops them in order.
 import { type Admin, AdminClient } from '../admin/admin.js';
+import { deferred } from '../base/deferred.js';
 import type { Listener } from '../base/emitter.js';
 import type { ClusterEvents } from '../base/events.js';
 import { checkFunction, oneOf } from '../base/input.js';
@@ -203,7 +204,12 @@ export class ClusterNode implements Cluster {
   }
 
   close(): Promise<void> {
-    this.#closed ??= this.#close();
+    if (!this.#closed) {
+      // Set first, since closing calls listeners, which may close too.
+      const { promise, resolve, reject } = deferred();
+      this.#closed = promise;
+      this.#close().then(resolve, reject);
+    }
     return this.#closed;
   }
 

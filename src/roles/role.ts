@@ -96,6 +96,7 @@ export class RoleHandle implements Role {
   readonly #callback: ((term: Term) => unknown) | undefined;
   readonly #events: Emitter<RoleEvents>;
   readonly #duty: Duty = {
+    showsTerm: true,
     isBusy: () => false,
     begin: (term) => this.#begin(term),
     end: (reason) => this.#end(reason),
@@ -166,8 +167,7 @@ export class RoleHandle implements Role {
     this.#withdraw = undefined;
     withdraw?.();
     const ended = withdraw ? seat.remove(this.#duty, 'the role was stopped') : Promise.resolve();
-    seat.observers.delete(this.#observer);
-    seat.wake();
+    seat.unobserve(this.#observer);
     this.#stopping = this.#elections.awaitEnd(() => this.#unended(), ended);
     return this.#stopping;
   }

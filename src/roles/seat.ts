@@ -16,6 +16,8 @@ import { ROLES, type RoleRecord } from './records.js';
 
 /** What a node does while it leads: a role's listeners, a leader callback, or a job. */
 export interface Duty {
+  /** Its user is handed the term, so no term may be given to two such duties. */
+  readonly showsTerm?: boolean;
   /** Whether an automatic move would have to wait for it. */
   isBusy(): boolean;
   begin(term: Hold): void;
@@ -30,6 +32,8 @@ interface Tenure {
   readonly id: string;
   readonly term: Hold;
   readonly over: Deferred;
+  /** A duty that shows the term has had it, and left. */
+  spent?: boolean;
 }
 
 export class Seat extends Keeper<RoleRecord> {
@@ -83,7 +87,9 @@ export class Seat extends Keeper<RoleRecord> {
   add(duty: Duty): void {
     if (this.#duties.has(duty)) return;
     this.#duties.add(duty);
-    if (this.term) duty.begin(this.term);
+    const session = this.#node.presence.session?.id;
+    if (session && duty.showsTerm && this.#tenure?.spent) void this.handOver({ session }, 'the role was started again');
+    else if (this.term) duty.begin(this.term);
     this.wake();
   }
 
@@ -95,6 +101,12 @@ export class Seat extends Keeper<RoleRecord> {
     if (this.#duties.size === 0) this.#becomeKnown();
     this.wake();
     await ending;
+  }
+
+  unobserve(observer: () => void): void {
+    this.observers.delete(observer);
+    if (!this.needed) this.#becomeKnown();
+    this.wake();
   }
 
   /** Ends the term, waits for the work, then releases. `restMs` keeps this node from taking it straight back. */
@@ -229,6 +241,7 @@ export class Seat extends Keeper<RoleRecord> {
   }
 
   async #leave(duty: Duty, why: string): Promise<void> {
+    if (duty.showsTerm && this.#tenure) this.#tenure.spent = true;
     const work = duty.end(stoppedError(why));
     this.#leaving.add(work);
     await work;
