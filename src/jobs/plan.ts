@@ -312,8 +312,10 @@ export class Plan extends Draft {
     const alone = policy.overlap !== 'allow';
     const blocks = (entry: Running) => this.#laneId === undefined || entry.lane === undefined || this.#ours(entry);
     if (this.running.length >= MOST_RUNNING || (alone && this.running.some(blocks))) return;
-    // Without overlap, a retry keeps its place while it waits.
-    const work = this.queue.find((other) => this.#mayRun(other) && (alone || (other.notBefore ?? 0) <= now));
+    // Without overlap, a retry keeps its place while it waits. With it, each takes room in the record as a run does.
+    const room = this.running.length + this.queue.filter(({ attempt }) => attempt).length < MOST_RUNNING;
+    const ready = (other: Pending) => (other.attempt ? (other.notBefore ?? 0) <= now : room);
+    const work = this.queue.find((other) => this.#mayRun(other) && (alone || ready(other)));
     if (!work || (work.notBefore ?? 0) > now) return;
     const { at, reason, request, attempt } = work;
     this.#take(work, at);
@@ -322,7 +324,7 @@ export class Plan extends Draft {
   }
 
   #findWake(): void {
-    const { now, job, gate } = this.#at;
+    const { now, job, gate, policy } = this.#at;
     const { record } = this;
     const wake = (at: number) => {
       if (at > now) this.wakeAt = Math.min(this.wakeAt, at);
@@ -336,7 +338,9 @@ export class Plan extends Draft {
     for (const work of this.queue) if (work.notBefore && this.#mayRun(work)) wake(work.notBefore);
 
     const elsewhere = this.running.some((entry) => !this.#at.isHere(entry) && entry !== this.start);
-    this.waitsOnOthers = elsewhere && (this.#delayed || this.queue.some((work) => this.#mayRun(work)));
+    // That run may leave a retry, and its node may have stopped claiming by the time that it is due.
+    const mayRetry = policy.retry.attempts > 1 && this.#laneId === undefined;
+    this.waitsOnOthers = elsewhere && (mayRetry || this.#delayed || this.queue.some((work) => this.#mayRun(work)));
     if (this.waitsOnOthers) wake(now + LOOK_AGAIN_MS);
   }
 }
