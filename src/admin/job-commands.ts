@@ -47,8 +47,12 @@ async function edit(survey: Survey, job: string, change: Edit): Promise<void> {
   const [definition] = roster.definitions(job);
   const record = stored ?? (definition && newRecord(definition, now));
   if (!record) throw await noSuchJob(survey, job);
-  const declaring = roster.members.filter(({ duties }) => duties.jobs.has(job));
-  const lanes = definition?.strategy === 'everywhere' ? declaring.map(({ session }) => session) : [undefined];
+  const fit = roster.members.filter(
+    ({ duties, ready, name }) => duties.jobs.has(job) && ready && !roster.isDrained(name),
+  );
+  // With no node fit, the first that is takes it.
+  const lanes =
+    definition?.strategy === 'everywhere' && fit.length > 0 ? fit.map(({ session }) => session) : [undefined];
   await survey.change([JOBS.key(job)], () =>
     survey.link.update(JOBS, job, (value) => change(value ?? record, now, lanes)),
   );

@@ -41,7 +41,7 @@ export async function rebalance(survey: Survey, options: RebalanceOptions): Prom
   const known = roster.roleNames();
   for (const role of options.roles ?? []) if (!known.has(role)) checkKnown('role', role, known);
 
-  const moves = [...new Set(options.roles?.length ? options.roles : known)].sort().map((role): Move => {
+  const moves = [...new Set(options.roles ?? known)].sort().map((role): Move => {
     const [leader, preferred] = [leaderOf(roster, records.get(role)), roster.preferred(role)];
     const move = { role, from: leader?.name ?? null, to: preferred?.name ?? null };
     if (!preferred) return { ...move, result: 'failed', reason: 'no live, ready, undrained node may lead it' };

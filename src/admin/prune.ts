@@ -27,7 +27,7 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
   checkOptions(options, ['jobs', 'dryRun'], 'prune');
   const dryRun = oneOf(options.dryRun, 'dryRun', [false, true]);
   const { link } = survey;
-  const named = options.jobs?.length ? options.jobs : undefined;
+  const named = options.jobs;
   // Records first: a node that starts meanwhile is then either in the roster, or makes the delete conflict.
   const kinds: Kind<unknown>[] = [JOBS, ROLES, LOCKS, MEMBERS, RULES];
   const lists = await Promise.all(kinds.map((kind) => link.list(kind)));

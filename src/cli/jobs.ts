@@ -80,7 +80,9 @@ export async function resume(flags: Shared, job: string): Promise<void> {
 }
 
 export async function prune(flags: Shared & { dryRun?: boolean }, jobs: string[]): Promise<void> {
-  const pruned = await withAdmin(flags, (admin) => admin.prune({ jobs, dryRun: flags.dryRun }));
+  const pruned = await withAdmin(flags, (admin) =>
+    admin.prune({ jobs: jobs.length > 0 ? jobs : undefined, dryRun: flags.dryRun }),
+  );
   const rows = [
     ...pruned.jobs.map((name) => [name, 'job']),
     ...pruned.roles.map((name) => [name, 'role']),

@@ -15,7 +15,13 @@ function report(flags: Flags, result: Move | Move[], none = ''): number {
 }
 
 export async function rebalance(flags: Flags, roles: string[]): Promise<number> {
-  const options = { roles, dryRun: flags.dryRun, timeout: flags.timeout, onProgress: progress(flags, 'moves ended') };
+  const named = roles.length > 0 ? roles : undefined;
+  const options = {
+    roles: named,
+    dryRun: flags.dryRun,
+    timeout: flags.timeout,
+    onProgress: progress(flags, 'moves ended'),
+  };
   return report(flags, await withAdmin(flags, (admin) => admin.rebalance(options)), 'There are no roles.');
 }
 
