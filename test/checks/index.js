@@ -21,7 +21,7 @@
 //   answered  { id }             It ended, in any way.
 //   gone      {}                 The process died, or began to close.
 //
-// `jobs` maps a job's name to { overlap?, strategy?, repeats?, everyMs? }. `repeats` is true under `retry` or
+// `jobs` maps a job's name to { overlap?, strategy?, onCrash?, repeats?, everyMs? }. `repeats` is true under `retry` or
 // `onCrash: 'rerun'`. `everyMs` is a number, or a list if the schedule changed; without it ticks are not counted.
 //
 // Each check returns a list of { check, message }, which is empty when all is well. Other event types are ignored.

@@ -1,6 +1,7 @@
 import { select, succession, violation } from './events.js';
 
 const PASSED_OVER = ['skipped', 'missed'];
+const RERUNS_PROMISED = 5;
 const isTick = ({ id }) => !id.includes('#');
 /** Under `everywhere` each node has the job to itself. */
 const laneOf = (jobs, { job, node }) => (jobs[job]?.strategy === 'everywhere' ? `${job} on ${node}` : job);
@@ -70,7 +71,7 @@ function merge(readings) {
   }));
 }
 
-function compareRuns(entries, runs, { strategy }) {
+function compareRuns(entries, runs, { strategy, overlap, onCrash }) {
   const problems = [];
   const started = new Set(runs.map(({ id, attempt, token }) => `${id} ${attempt} ${token}`));
   const logged = new Set();
@@ -81,6 +82,13 @@ function compareRuns(entries, runs, { strategy }) {
       problems.push(`${id} is logged as ${outcome}, but never ran`);
     }
     if (outcome === 'succeeded' && strategy !== 'everywhere') logged.add(`${id} ${attempt} succeeded`);
+  }
+  if (onCrash === 'rerun' && overlap !== 'replace' && strategy !== 'everywhere') {
+    for (const { id, attempt, outcome } of entries) {
+      if (outcome !== 'abandoned' || attempt > RERUNS_PROMISED) continue;
+      if (!entries.some((other) => other.id === id && other.attempt > attempt))
+        problems.push(`${id} was not run again`);
+    }
   }
   for (const { id, attempt, token } of runs) {
     if (!logged.has(`${id} ${attempt} ${token}`) && !logged.has(`${id} ${attempt} abandoned`)) {

@@ -129,6 +129,22 @@ export const MUTANTS = [
     replacement: "this.lose(new SoloistError('SOLOIST_TIMEOUT'",
   },
   {
+    name: 'a crashed run never run again',
+    check: 'accounting',
+    needs: [hasJob(({ onCrash }) => onCrash === 'rerun'), suffers('crash')],
+    file: 'jobs/plan.js',
+    text: "onCrash === 'rerun'",
+    replacement: 'false',
+  },
+  {
+    name: 'no reading again after a lost hint',
+    check: 'recovery',
+    needs: [({ roles }) => roles.some(({ lead }) => !lead), ({ network }) => !network.hints],
+    file: 'cluster/cluster.js',
+    text: 'for (const keeper of all)',
+    replacement: 'for (const keeper of [])',
+  },
+  {
     name: 'one try to rejoin',
     check: 'recovery',
     needs: [suffers('outage')],

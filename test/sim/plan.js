@@ -40,6 +40,7 @@ function drawJob(dice, ttlMs, index) {
     expected: {
       strategy,
       overlap: options.overlap,
+      onCrash: options.onCrash,
       repeats: options.onCrash === 'rerun' || 'retry' in options,
       everyMs: timing === 'delay' ? undefined : grids,
     },

@@ -47,8 +47,9 @@ async function recover(fleet, jobs) {
     fleet.look();
     const last = world.now > goal.since + goal.withinMs;
     const wrong = checks.checkRecovery(world.history, goal);
-    for (const { host, cluster, closing } of fleet.apps) {
-      if (closing || !cluster?.connected) wrong.push({ check: 'recovery', message: `${host.id} has no session` });
+    for (const app of fleet.apps) {
+      for (const lag of lags(fleet, app, goal.since))
+        wrong.push({ check: 'recovery', message: `${app.host.id} ${lag}` });
     }
     if (wrong.length > 0 && !last) continue;
     if (plan.betrayal !== 'wipe') {
@@ -58,6 +59,20 @@ async function recover(fleet, jobs) {
       wrong.push(...checks.checkAccounting(lastReadings(world.history, goal.jobs.length), jobs, { to }));
     }
     if (wrong.length === 0 || last) return wrong;
+  }
+}
+
+/** The fleet as a whole can recover while one node of it has not. */
+function* lags({ apps, plan, world }, { host, cluster, closing, roles }, since) {
+  if (closing || !cluster?.connected) return yield 'has no session';
+  for (const { name } of plan.roles.filter(({ lead }) => !lead)) {
+    const told = roles.get(name)?.leader;
+    const leader = apps.find((app) => app.roles.get(name)?.isLeader)?.name;
+    if (told !== leader) yield `takes ${told} for the leader of ${name}, which is ${leader}`;
+  }
+  for (const { name } of plan.jobs.filter(({ expected }) => expected.strategy === 'everywhere')) {
+    const fired = ({ type, node, job, at }) => type === 'run' && node === host.id && job === name && at >= since;
+    if (!world.history.some(fired)) yield `has not fired ${name}`;
   }
 }
 
