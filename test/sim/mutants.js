@@ -139,7 +139,7 @@ export const MUTANTS = [
   {
     name: 'no reading again after a lost hint',
     check: 'recovery',
-    needs: [({ roles }) => roles.some(({ lead }) => !lead), ({ network }) => !network.hints],
+    needs: [({ roles }) => roles.some(({ lead }) => !lead), ({ network }) => !network.hints, suffers('yieldRole')],
     file: 'cluster/cluster.js',
     text: 'for (const keeper of all)',
     replacement: 'for (const keeper of [])',

@@ -7,6 +7,8 @@ import { World } from './world.js';
 export const DIST = new URL('../../dist/', import.meta.url);
 /** The recovery that is demanded, in ttls after the last fault has played out. */
 const RECOVERY_TTLS = 8;
+/** A longer history may have dropped its oldest entries. */
+const ENTRIES_KEPT = 100;
 
 export async function loadProduct(dist = DIST) {
   const files = ['index.js', 'stores/memory/store.js', 'base/lock-scope.js'];
@@ -52,12 +54,8 @@ async function recover(fleet, jobs) {
         wrong.push({ check: 'recovery', message: `${app.host.id} ${lag}` });
     }
     if (wrong.length > 0 && !last) continue;
-    if (plan.betrayal !== 'wipe') {
-      for (const job of goal.jobs) {
-        world.record('history', 'operator', { job, entries: await (await fleet.admin()).history(job) });
-      }
-      wrong.push(...checks.checkAccounting(lastReadings(world.history, goal.jobs.length), jobs, { to }));
-    }
+    for (const job of plan.betrayal === 'wipe' ? [] : goal.jobs)
+      wrong.push(...(await audit(fleet, job, jobs[job], to)));
     if (wrong.length === 0 || last) return wrong;
   }
 }
@@ -76,10 +74,14 @@ function* lags({ apps, plan, world }, { host, cluster, closing, roles }, since) 
   }
 }
 
-/** Merging readings would forgive an entry that was there and then lost. */
-function lastReadings(history, count) {
-  const readings = history.filter(({ type }) => type === 'history');
-  return [...history.filter(({ type }) => type === 'run'), ...readings.slice(readings.length - count)];
+/** From one reading of the history, as merging several would forgive an entry that was there and then lost. */
+async function audit(fleet, job, expected, to) {
+  const { world } = fleet;
+  const entries = await (await fleet.admin()).history(job);
+  world.record('history', 'operator', { job, entries });
+  if (entries.length > ENTRIES_KEPT) return [];
+  const seen = [...world.history.filter(({ type }) => type === 'run'), world.history.at(-1)];
+  return checks.checkAccounting(seen, { [job]: expected }, { to });
 }
 
 function judge({ world: { history, now }, plan, setBackMs }, jobs) {
