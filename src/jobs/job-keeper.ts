@@ -168,7 +168,8 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
       gate,
       results: this.#results,
       isHere: (run) => this.#isHere(run),
-      isDead: (id) => id !== session.id && liveness.isDead(id),
+      // This asks the store, as a lane may be of a session that ended before this node began.
+      isDead: (id) => id !== session.id && liveness.of(id) === 'dead',
     });
     if (everywhere) this.#laneCursor = Math.max(this.#laneCursor, plan.record.lanes?.[session.id]?.cursor ?? 0);
 
