@@ -58,7 +58,7 @@ export const MUTANTS = [
   },
   {
     name: 'release before the work has ended',
-    check: 'one-holder',
+    check: 'work-first',
     needs: [hasRole, suffers('yieldRole')],
     file: 'roles/seat.js',
     text: 'await Promise.all([...work, ...this.#leaving]);',
