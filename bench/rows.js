@@ -67,8 +67,6 @@ const LOCK_PEERS = ['redis-semaphore', 'redlock', '@verrou/core'];
 const HAND_OVER_STORES = ['Redis', 'PostgreSQL', 'ZooKeeper'];
 
 export const ROWS = {
-  capacity: { groups: Object.entries(CAPACITY).map(([store, jobs]) => [ticks(store, 'soloist', jobs)]) },
-
   'jobs-redis': row(
     '1,000 jobs, Redis',
     ['soloist', 'hand-made', 'bullmq', 'floor'].map((subject) => ticks('Redis', subject, 1000)),
@@ -91,6 +89,8 @@ export const ROWS = {
 
   'many-redis': tenThousand('Redis'),
   'many-postgres': tenThousand('PostgreSQL'),
+
+  capacity: { groups: Object.entries(CAPACITY).map(([store, jobs]) => [ticks(store, 'soloist', jobs)]) },
 
   'many-peers': row(
     '10,000 jobs, Redis, the peers',

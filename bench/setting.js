@@ -1,12 +1,13 @@
 // What a run was made on.
 import { spawnSync } from 'node:child_process';
-import { readFileSync, realpathSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { availableParallelism, cpus, totalmem, type } from 'node:os';
 import { node24 } from './trials/ticks.js';
 
 const read = (path) => JSON.parse(readFileSync(new URL(path, import.meta.url)));
 const firstVersion = (text) => /\d+\.\d+(\.\d+)?/.exec(text)?.[0] ?? 'unknown';
-const versionOf = (program) => firstVersion(spawnSync(program, ['--version'], { encoding: 'utf8' }).stdout);
+const versionOf = (program, args = ['--version']) =>
+  firstVersion(spawnSync(program, args, { encoding: 'utf8' }).stdout);
 const fetched = (path) => new URL(`../.servers/${path}`, import.meta.url).pathname;
 
 function known(versions) {
@@ -22,7 +23,7 @@ function known(versions) {
 
 export function describeSetting({ seconds, warmUp, rounds }) {
   const peers = Object.keys(read('package.json').dependencies);
-  const jar = (name) => () => firstVersion(realpathSync(`/usr/share/java/${name}.jar`));
+  const debian = (name) => () => versionOf('dpkg-query', ['--show', name]);
   return {
     Machine: `${availableParallelism()} cores of ${cpus()[0].model.trim()}, ${Math.round(totalmem() / 2 ** 30)} GiB, ${type()}`,
     Run: `${rounds} rounds, \`--seconds ${seconds} --warm-up ${warmUp}\``,
@@ -37,12 +38,12 @@ export function describeSetting({ seconds, warmUp, rounds }) {
       PostgreSQL: () => versionOf('psql'),
       MySQL: () => versionOf(fetched('mysql/bin/mysqld')),
       MariaDB: () => versionOf('/usr/sbin/mariadbd'),
-      ZooKeeper: jar('zookeeper'),
+      ZooKeeper: debian('zookeeper'),
       Kubernetes: () => versionOf(fetched('kubernetes/bin/kube-apiserver')),
     }),
     Peers: known({
       ...Object.fromEntries(peers.map((name) => [name, () => read(`node_modules/${name}/package.json`).version])),
-      Curator: jar('curator-recipes'),
+      Curator: debian('libcurator-recipes-java'),
     }),
   };
 }
