@@ -1,0 +1,92 @@
+// Each fault undoes itself before it resolves, but for a wrong clock, which stays until the next one.
+import { setTimeout as sleep } from 'node:timers/promises';
+
+// Kubernetes' certificate is valid from an hour before the server starts.
+const CLOCK_OFFSETS_S = [-1800, -90, -2, 2, 90, 86_400];
+
+const onLink = (harm) => ({
+  on: 'node',
+  suits: (server) => server.urlVia,
+  async inject({ member, ms }) {
+    harm(member.relay, ms);
+    await sleep(ms);
+    member.relay.heal();
+  },
+});
+
+/** `on` says what a fault keeps to itself while it lasts. `ms` is how long that should be. */
+export const FAULTS = {
+  kill: {
+    on: 'node',
+    async inject({ member, ms }) {
+      await member.kill();
+      await sleep(ms / 2);
+      member.start();
+    },
+  },
+  freeze: {
+    on: 'node',
+    async inject({ member, ms }) {
+      member.signal('SIGSTOP');
+      await sleep(ms);
+      member.signal('SIGCONT');
+    },
+  },
+  block: {
+    on: 'node',
+    async inject({ member, ms }) {
+      member.send({ type: 'block', ms });
+      await sleep(ms);
+    },
+  },
+  cut: onLink((relay) => relay.cut()),
+  'lost-replies': onLink((relay) => relay.dropReplies()),
+  'late-requests': onLink((relay) => relay.holdRequests()),
+  slow: onLink((relay, ms) => relay.slow(ms / 10)),
+  clock: {
+    on: 'node',
+    suits: (server) => !server.embedded,
+    async inject({ member, pick }) {
+      member.setClock(pick(CLOCK_OFFSETS_S));
+      // The file is read again each second.
+      await sleep(2000);
+      member.send({ type: 'clock' });
+    },
+  },
+  'rolling-restart': {
+    on: 'fleet',
+    async inject({ mortals, ms }) {
+      for (const member of mortals) {
+        while (member.busy) await sleep(20);
+        member.busy = true;
+        await member.stop();
+        member.start();
+        // The store may be down, so the wait is bounded.
+        for (let waited = 0; !member.ready && waited < ms; waited += 50) await sleep(50);
+        member.busy = false;
+      }
+    },
+  },
+  'store-restart': {
+    on: 'store',
+    suits: (server) => !server.embedded && !server.lossy,
+    async inject({ server, ms }) {
+      await server.kill();
+      await sleep(ms / 4);
+      await server.restart();
+    },
+  },
+  failover: { on: 'store', suits: (server) => server.failover && !server.lossy, inject: (c) => c.server.failover() },
+  // The replica is shut out for a while before it is promoted, so it lacks the primary's last writes.
+  'lagging-failover': {
+    on: 'store',
+    suits: (server) => server.failover,
+    async inject({ server, ms }) {
+      const { primary, replica } = await server.roles();
+      await replica.command('CONFIG', 'SET', 'masteruser', 'nobody', 'masterauth', 'wrong');
+      await primary.command('CLIENT', 'KILL', 'TYPE', 'replica');
+      await sleep(ms / 2);
+      await server.failover(() => replica.command('CONFIG', 'SET', 'masteruser', '', 'masterauth', ''));
+    },
+  },
+};

@@ -1,0 +1,97 @@
+// The processes of a fault run, and the resource that they write to.
+import { execFileSync } from 'node:child_process';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { findProgram, launch } from '../servers/process.js';
+import { startRelay } from '../servers/relay.js';
+
+const NODE = fileURLToPath(new URL('node.js', import.meta.url));
+const EXIT_LIMIT_MS = 90_000;
+
+function fakeClock(file) {
+  const faketime = findProgram('faketime', { debian: 'faketime' });
+  return {
+    LD_PRELOAD: execFileSync(faketime, ['-m', '-f', '+0', 'printenv', 'LD_PRELOAD'], { encoding: 'utf8' }).trim(),
+    FAKETIME_TIMESTAMP_FILE: file,
+    FAKETIME_CACHE_DURATION: '1',
+    // Histories are recorded on the monotonic clock.
+    FAKETIME_DONT_FAKE_MONOTONIC: '1',
+    FAKETIME_FORCE_MONOTONIC_FIX: '0',
+  };
+}
+
+/** Accepts a write unless it has seen a higher token for that name. */
+export class Resource {
+  accepted = 0;
+  #highest = new Map();
+
+  write(name, token) {
+    if (token < this.#highest.get(name)) return false;
+    this.#highest.set(name, token);
+    this.accepted++;
+    return true;
+  }
+}
+
+/** A place in the fleet, which one process after another fills. It keeps its link and its wrong clock. */
+export async function createMember(index, { server, folder, record, resource, settings }) {
+  const relay = server.urlVia && (await startRelay(server.port));
+  const store = relay ? server.urlVia(relay.port) : server.url;
+  const clockFile = join(folder, `clock-${index}`);
+  const env = { ...process.env, ...(server.embedded ? {} : fakeClock(clockFile)) };
+  let lives = 0;
+  let running;
+
+  const member = {
+    index,
+    relay,
+    busy: false,
+    ready: false,
+    life: '',
+    send: (message) => running.child.send(message, () => {}),
+    signal: (name) => running.child.kill(name),
+    setClock(offsetSeconds) {
+      writeFileSync(`${clockFile}.new`, `${offsetSeconds < 0 ? '' : '+'}${offsetSeconds}\n`);
+      renameSync(`${clockFile}.new`, clockFile);
+    },
+    start() {
+      const life = `n${index}.${++lives}`;
+      // Under churn, names do not come back.
+      const node = settings.churn ? life : `n${index}`;
+      const options = JSON.stringify({ ...settings, store, node, life, file: join(folder, `${life}.jsonl`) });
+      const stdio = ['ignore', 'pipe', 'pipe', 'ipc'];
+      const started = launch(process.execPath, ['--expose-gc', NODE, options], { env, stdio });
+      running = started;
+      Object.assign(member, { life, ready: false });
+      started.child.on('message', ({ type, id, resource: name, token }) => {
+        if (type === 'write')
+          started.child.send({ type: 'reply', id, accepted: resource.write(name, token) }, () => {});
+        else if (running === started) member.ready = true;
+      });
+      void started.exited.then(({ code, signal }) => {
+        // libfaketime removes these only at a tidy exit.
+        for (const name of ['faketime_shm', 'sem.faketime_sem']) {
+          rmSync(`/dev/shm/${name}_${started.child.pid}`, { force: true });
+        }
+        if (started.killed || (started.asked && code === 0)) return;
+        record('crash', { life, message: `exited with ${code ?? signal}: ${started.output().slice(-2000)}` });
+      });
+    },
+    async kill() {
+      if (!running) return;
+      running.killed = true;
+      await running.stop();
+    },
+    /** Asks the node to close. One that then fails to exit is recorded as a crash. */
+    async stop() {
+      running.asked = true;
+      member.send({ type: 'stop' });
+      const timer = setTimeout(running.stop, EXIT_LIMIT_MS);
+      await running.exited;
+      clearTimeout(timer);
+    },
+  };
+  member.setClock(0);
+  return member;
+}

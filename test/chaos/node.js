@@ -1,0 +1,150 @@
+// One node of a fault run. It writes each event to its own file before it goes on, so a kill loses none.
+import { openSync, readdirSync, readlinkSync, writeSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connect } from '../../dist/index.js';
+import { now } from './clock.js';
+import { jobsAt, LOCKS, ROLES } from './workload.js';
+
+const { store, node, life, file, ttlMs, beatMs, churn } = JSON.parse(process.argv[2]);
+const log = openSync(file, 'a');
+const record = (type, fields) => writeSync(log, `${JSON.stringify({ type, at: now(), life, node, ...fields })}\n`);
+const upTo = (ms) => Math.random() * ms;
+const pause = (ms, signal) => sleep(ms, undefined, { signal }).catch(() => {});
+const stopping = new AbortController();
+const replies = new Map();
+let count = 0;
+let blockMs = 0;
+let cluster;
+
+function block() {
+  if (blockMs === 0) return;
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, blockMs);
+  blockMs = 0;
+}
+
+function write(resource, token) {
+  const id = ++count;
+  process.send({ type: 'write', id, resource, token });
+  return new Promise((resolve) => replies.set(id, resolve));
+}
+
+/** Writes to the resource for as long as the term allows, and at most `workMs`. */
+async function work(kind, name, term, workMs, fields) {
+  const hold = ++count;
+  const note = (type, more) => {
+    // The clock is read first, so `until` is never later than the term's own deadline.
+    const [readAt, leftMs] = [now(), term.remainingMs];
+    record(type, { hold, until: leftMs > 0 ? readAt + leftMs : undefined, ...more });
+  };
+  note('start', { kind, name, token: term.token, ...fields });
+  term.signal.addEventListener('abort', () => term.remainingMs === 0 && note('end'));
+  const endsAt = now() + workMs;
+  while (term.valid) {
+    note('held');
+    // Between the check and the write, where only the token can help.
+    block();
+    const accepted = await write(`${kind}/${name}`, term.token);
+    if (!accepted) note('refused', { valid: term.valid });
+    if (now() >= endsAt) break;
+    await pause(Math.min(beatMs / 2, endsAt - now()), term.signal);
+  }
+  note('end');
+}
+
+async function repeat(step, gapMs) {
+  while (!stopping.signal.aborted) {
+    await step().catch((error) => {
+      if (error !== stopping.signal.reason) record('rejected', { code: error.code, message: error.message });
+    });
+    await pause(upTo(2 * gapMs), stopping.signal);
+  }
+}
+
+async function tryLock(name) {
+  const lock = await cluster.tryLock(name);
+  if (!lock) return;
+  await work('lock', name, lock, upTo(beatMs));
+  await lock.release();
+}
+
+/** Names that come and go, and waits that are given up. */
+async function churnOnce() {
+  const name = `passing-${count % 8}`;
+  const handles = [cluster.role(`${name}-role`), cluster.schedule(name, { every: beatMs }, () => {})];
+  try {
+    for (let index = 0; index < 10; index++) await cluster.withLock(`${life}-${++count}`, { wait: ttlMs }, () => {});
+    await pause(upTo(3 * beatMs), stopping.signal);
+    await cluster.withLock(LOCKS[0], { wait: 20 }, () => {});
+  } finally {
+    await Promise.all(handles.map((handle) => handle.stop()));
+  }
+}
+
+function measure() {
+  globalThis.gc();
+  const targets = readdirSync('/proc/self/fd').map((fd) => {
+    try {
+      return readlinkSync(`/proc/self/fd/${fd}`);
+    } catch {
+      return '';
+    }
+  });
+  record('usage', {
+    heapBytes: process.memoryUsage().heapUsed,
+    timers: process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length,
+    sockets: targets.filter((target) => target.startsWith('socket:')).length,
+  });
+}
+
+async function start() {
+  while (!cluster && !stopping.signal.aborted) {
+    try {
+      cluster = await connect({ store, cluster: 'chaos', node, ttl: ttlMs, rebalance: { after: ttlMs } });
+    } catch (error) {
+      if (error.code !== 'SOLOIST_UNREACHABLE') record('rejected', { code: error.code, message: error.message });
+      await pause(beatMs / 2);
+    }
+  }
+  if (stopping.signal.aborted) return;
+  for (const type of ['granted', 'revoked']) cluster.on(type, ({ role, token }) => record(type, { role, token }));
+  cluster.on('lost', ({ error }) => record('lost', { message: error.message }));
+  cluster.on('error', ({ code, message }) => record('error', { code, message }));
+  for (const name of ROLES) {
+    cluster.lead(name, (term) => work('role', name, term, name === 'turns' ? upTo(6 * beatMs) : Infinity));
+  }
+  for (const [name, { options, workMs }] of Object.entries(jobsAt(beatMs))) {
+    cluster.schedule(name, options, (run) => {
+      const { id, scheduledAt, attempt, reason } = run;
+      return work('run', name, run, upTo(workMs), { id, tick: scheduledAt.getTime(), attempt, reason });
+    });
+  }
+  const [queued, tried] = LOCKS;
+  const hold = (lock) => work('lock', queued, lock, upTo(beatMs));
+  void repeat(() => cluster.withLock(queued, { signal: stopping.signal }, hold), 2 * beatMs);
+  void repeat(() => tryLock(tried), 3 * beatMs);
+  if (churn) void repeat(churnOnce, beatMs);
+  process.send({ type: 'ready' });
+}
+
+async function stop() {
+  stopping.abort();
+  await started;
+  await cluster?.close().catch(({ code, message }) => record('rejected', { code, message }));
+  // Nothing else may keep the process alive now.
+  process.channel.unref();
+}
+
+process.on('disconnect', () => process.exit(1));
+process.on('message', (message) => {
+  if (message.type === 'reply') {
+    replies.get(message.id)(message.accepted);
+    replies.delete(message.id);
+  } else if (message.type === 'block') {
+    blockMs = message.ms;
+    // A node that holds nothing is blocked too.
+    setTimeout(block, beatMs);
+  } else if (message.type === 'clock') record('clock', { wallMs: Date.now() });
+  else if (message.type === 'measure') measure();
+  else if (message.type === 'stop') void stop();
+});
+const started = start();

@@ -1,0 +1,160 @@
+// One fault run: start five nodes, harm them, stop harming them, see them heal, and leave the history in a folder.
+import { appendFileSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connectAdmin } from '../../dist/index.js';
+import { fromUrl } from '../../dist/stores/from-url.js';
+import { until } from '../servers/process.js';
+import { now } from './clock.js';
+import { FAULTS } from './faults.js';
+import { createMember, Resource } from './fleet.js';
+import { jobsAt, ROLES } from './workload.js';
+
+const NODES = 5;
+/** In a soak these live from start to end, so that a leak in them would show. */
+const SURVIVORS = 2;
+const KINDS = ['meta', 'members', 'pages', 'rules', 'roles', 'locks', 'jobs', 'history'];
+export const HEAL_LIMIT_MS = 120_000;
+
+export function readEvents(folder) {
+  const files = readdirSync(folder).filter((name) => name.endsWith('.jsonl'));
+  // What follows the last newline is empty, or still being written.
+  const lines = files.flatMap((name) => readFileSync(join(folder, name), 'utf8').split('\n').slice(0, -1));
+  return lines.map((line) => JSON.parse(line)).sort((a, b) => a.at - b.at);
+}
+
+function seeded(seed) {
+  let state = (Math.imul(seed, 0x9e3779b1) >>> 1) % 2_147_483_646 || 1;
+  return () => {
+    state = (state * 48_271) % 2_147_483_647;
+    return state / 2_147_483_647;
+  };
+}
+
+/** Deals the faults from a shuffled deck, so that each comes up. They overlap. With no duration, one deck is dealt. */
+async function injectFaults({ server, members, record }, { seed, durationMs, gapMs, ttlMs, soak }) {
+  const random = seeded(seed);
+  const pick = (items) => items[Math.floor(random() * items.length)];
+  const names = Object.keys(FAULTS).filter((name) => !FAULTS[name].suits || FAULTS[name].suits(server));
+  const mortals = members.slice(soak ? SURVIVORS : 0);
+  const shared = { store: { busy: false }, fleet: { busy: false } };
+  const endsAt = now() + (durationMs ?? Infinity);
+  const going = [];
+  for (let deck = [...names], first = true; now() < endsAt; ) {
+    const name = pick(deck);
+    const { on, inject } = FAULTS[name];
+    const target = shared[on] ?? pick(name === 'kill' ? mortals : members);
+    // The first of each kind outlasts a session. Later ones may end on either side of its deadline.
+    const ms = Math.round(ttlMs * (first ? 1.6 : 0.3 + 1.9 * random()));
+    await until(() => !target.busy, `the last fault on the ${on} to end`, 600_000);
+    if (now() >= endsAt) break;
+    target.busy = true;
+    record('fault', { name, life: target.life, ms });
+    const injected = inject({ server, member: target, mortals, ms, pick });
+    const failed = (error) => record('crash', { message: `the ${name} fault failed: ${error.stack}` });
+    going.push(injected.catch(failed).then(() => Object.assign(target, { busy: false })));
+    deck = deck.filter((other) => other !== name);
+    if (deck.length === 0 && durationMs === undefined) break;
+    if (deck.length === 0) [deck, first] = [[...names], false];
+    await sleep(Math.max(0, Math.min(gapMs * (0.2 + 1.6 * random()), endsAt - now())));
+  }
+  await Promise.all(going);
+}
+
+/** What has not happened since `since`: each role led, each job run for a later tick, each node given the lock. */
+function stillOwed(events, { members, jobs, since, epochMs }) {
+  const starts = events.filter(({ type }) => type === 'start');
+  const held = new Set(events.filter((e) => e.type === 'held' && e.at > since).map((e) => `${e.life}/${e.hold}`));
+  const recent = starts.filter(({ life, hold }) => held.has(`${life}/${hold}`));
+  return [
+    ...ROLES.filter((role) => !recent.some(({ name }) => name === role)),
+    ...jobs.filter((job) => !recent.some(({ name, tick }) => name === job && tick > since + epochMs)),
+    ...members.map(({ life }) => life).filter((life) => !recent.some((e) => e.life === life && e.name === 'queued')),
+  ];
+}
+
+async function storeSize(url) {
+  const store = await fromUrl(url).open({ cluster: 'chaos', timeoutMs: 5000, create: false, warn() {} });
+  try {
+    const records = (await Promise.all(KINDS.map((kind) => store.list(kind)))).flat();
+    const storeBytes = records.reduce((sum, { key, value }) => sum + Buffer.byteLength(key + value), 0);
+    return { records: records.length, storeBytes, sessions: (await store.listSessions()).length };
+  } finally {
+    await store.close();
+  }
+}
+
+export async function runChaos(server, folder, options) {
+  const { ttlMs, beatMs, soak } = options;
+  const record = (type, fields) =>
+    appendFileSync(join(folder, 'run.jsonl'), `${JSON.stringify({ type, at: now(), ...fields })}\n`);
+  const resource = new Resource();
+  const context = { server, folder, record, resource, settings: { ttlMs, beatMs, churn: soak } };
+  const members = [];
+  const jobs = Object.keys(jobsAt(beatMs));
+  const epochMs = Date.now() - now();
+  const over = new AbortController();
+  let admin;
+
+  // A store keeps only the newest entries, so they are copied out as the run goes.
+  async function copyHistory() {
+    for (const job of jobs) {
+      record('history', { job, entries: await admin.history(job, { limit: 100 }) });
+    }
+  }
+
+  async function observe() {
+    while (await sleep(15 * beatMs, true, { signal: over.signal }).catch(() => false)) {
+      if (soak) for (const member of members.slice(0, SURVIVORS)) member.send({ type: 'measure' });
+      try {
+        await copyHistory();
+        if (soak) record('size', await storeSize(server.url));
+      } catch (error) {
+        if (error.code !== 'SOLOIST_UNREACHABLE') record('rejected', { code: error.code, message: error.message });
+      }
+    }
+  }
+
+  async function healed() {
+    const since = now();
+    let owed = [];
+    do {
+      await sleep(beatMs);
+      owed = stillOwed(readEvents(folder), { members, jobs, since, epochMs });
+    } while (owed.length > 0 && now() < since + HEAL_LIMIT_MS);
+    return { since, owed };
+  }
+
+  try {
+    for (let index = 0; index < NODES; index++) members.push(await createMember(index, context));
+    for (const member of members) member.start();
+    await until(() => members.every(({ ready }) => ready), 'the nodes to connect', HEAL_LIMIT_MS);
+    admin = await until(() => connectAdmin({ store: server.url, cluster: 'chaos' }), 'the store');
+    await healed();
+    record('begin', { ...options, epochMs, lossy: server.lossy });
+    const observing = observe();
+    await injectFaults({ server, members, record }, options);
+    record('healed', await healed());
+    over.abort();
+    await observing;
+    // Every tick before this has had its turn, and must come to an end in the history.
+    const settledTo = Date.now();
+    const open = new Set(jobs);
+    const settled = async () => {
+      const { jobs: all } = await admin.status();
+      const behind = ({ nextTick, running, queued }) =>
+        Date.parse(nextTick) <= settledTo || queued > 0 || running.some((r) => Date.parse(r.startedAt) <= settledTo);
+      for (const job of all) if (!behind(job)) open.delete(job.name);
+      await sleep(beatMs / 4);
+      return open.size === 0;
+    };
+    await until(settled, 'the jobs to catch up', HEAL_LIMIT_MS).catch(({ message }) => record('crash', { message }));
+    await Promise.all(members.map((member) => member.stop()));
+    await until(() => copyHistory().then(() => true), 'the history');
+    record('finish', { settledTo, writes: resource.accepted });
+  } finally {
+    over.abort();
+    await Promise.all(members.map((member) => member.kill().then(() => member.relay?.stop())));
+    await admin?.close();
+  }
+}
