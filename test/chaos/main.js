@@ -12,7 +12,7 @@ const command = new Command('npm run chaos --')
   .addOption(new Option('--store <name>', 'the deployment to start').choices(Object.keys(STORES)).default('sqlite'))
   .option('--duration <time>', 'how long faults go on', '1m')
   .option('--seed <integer>', 'chooses the faults', '1')
-  .option('--ttl <time>', "the nodes' ttl; faults come about two of these apart", '3s')
+  .option('--ttl <time>', "the nodes' ttl; faults come about one apart, and jobs tick in proportion", '3s')
   .option('--soak', 'add churn, and check that heap, timers, sockets and the store stay flat')
   .option('--out <folder>', 'an empty folder for the history (default: a new temporary one)')
   .option('--judge <folder>', 'run nothing, and judge the history in this folder')
@@ -29,7 +29,7 @@ async function run() {
   console.error(`The history goes to ${folder}`);
   const server = await STORES[store]();
   try {
-    await runChaos(server, folder, { store, seed, durationMs, ttlMs, soak, beatMs: 1000, gapMs: 2 * ttlMs });
+    await runChaos(server, folder, { store, seed, durationMs, ttlMs, soak, beatMs: Math.ceil(ttlMs / 5), gapMs: ttlMs });
   } finally {
     await server.stop();
   }
