@@ -72,7 +72,7 @@ export async function startKubernetes({ manifest = builtManifest } = {}) {
       '--service-cluster-ip-range=10.0.0.0/24',
       '--feature-gates=WatchList=false',
     ]);
-    await until(() => call('GET', '/readyz'), 'kube-apiserver', 120_000).catch((error) => {
+    await until(() => call('GET', '/readyz'), 'kube-apiserver', 300_000).catch((error) => {
       throw new Error(`${error.message}\n${apiServer.output().slice(-2000)}`, { cause: error.cause });
     });
   }

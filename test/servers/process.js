@@ -83,16 +83,17 @@ export function removeFolder(folder) {
 
 /** Polls until `probe` gives something truthy, and returns that. A probe that throws is tried again. */
 export async function until(probe, what = String(probe), timeoutMs = 30_000) {
-  const deadline = performance.now() + timeoutMs;
+  const startedAt = performance.now();
   let cause;
-  while (performance.now() < deadline) {
+  while (performance.now() < startedAt + timeoutMs) {
     try {
       const value = await probe();
       if (value) return value;
     } catch (error) {
       cause = error;
     }
-    await sleep(20);
+    // Less often as the wait goes on: on a busy host, the probes would starve the server that they wait for.
+    await sleep(Math.min(1000, 20 + (performance.now() - startedAt) / 20));
   }
   throw new Error(`Timed out waiting for ${what}`, { cause });
 }
