@@ -71,9 +71,9 @@ export function judge(events) {
   const jobs = Object.fromEntries(policies);
   const holds = holdsOf(events);
   const history = toHistory(events, holds, epochMs);
-  const sightings = holds.flatMap(({ kind, name, life, until, end }) =>
+  const sightings = holds.flatMap(({ kind, name, life, at, until, end }) =>
     // A leader from before the faults ended has no new start to show.
-    kind === 'role' && Math.min(until, end?.at ?? Infinity) > healed.since
+    kind !== 'run' && at <= healed.at && Math.min(until, end?.at ?? Infinity) > healed.since
       ? { type: 'held', at: healed.since, node: life, name }
       : [],
   );

@@ -29,7 +29,15 @@ async function run() {
   console.error(`The history goes to ${folder}`);
   const server = await STORES[store]();
   try {
-    await runChaos(server, folder, { store, seed, durationMs, ttlMs, soak, beatMs: Math.ceil(ttlMs / 5), gapMs: ttlMs });
+    await runChaos(server, folder, {
+      store,
+      seed,
+      durationMs,
+      ttlMs,
+      soak,
+      beatMs: Math.ceil(ttlMs / 5),
+      gapMs: ttlMs,
+    });
   } finally {
     await server.stop();
   }

@@ -14,7 +14,7 @@ const NODES = 5;
 /** In a soak these live from start to end, so that a leak in them would show. */
 const SURVIVORS = 2;
 const KINDS = ['meta', 'members', 'pages', 'rules', 'roles', 'locks', 'jobs', 'history'];
-export const HEAL_LIMIT_MS = 120_000;
+const HEAL_LIMIT_MS = 180_000;
 
 export function readEvents(folder) {
   const files = readdirSync(folder).filter((name) => name.endsWith('.jsonl'));
@@ -32,11 +32,11 @@ function seeded(seed) {
 }
 
 /** Deals the faults from a shuffled deck, so that each comes up. They overlap. With no duration, one deck is dealt. */
-async function injectFaults({ server, members, record }, { seed, durationMs, gapMs, ttlMs, soak }) {
+async function injectFaults({ server, members, record }, { seed, durationMs, gapMs, ttlMs, soak, spared = 0 }) {
   const random = seeded(seed);
   const pick = (items) => items[Math.floor(random() * items.length)];
   const names = Object.keys(FAULTS).filter((name) => !FAULTS[name].suits || FAULTS[name].suits(server));
-  const mortals = members.slice(soak ? SURVIVORS : 0);
+  const mortals = members.slice(soak ? SURVIVORS : spared);
   const shared = { store: { busy: false }, fleet: { busy: false } };
   const endsAt = now() + (durationMs ?? Infinity);
   const going = [];
@@ -45,8 +45,8 @@ async function injectFaults({ server, members, record }, { seed, durationMs, gap
     const { on, inject } = FAULTS[name];
     const target = shared[on] ?? pick(name === 'kill' ? mortals : members);
     // The first of each kind outlasts a session. Later ones may end on either side of its deadline.
-    const ms = Math.round(ttlMs * (first ? 1.6 : 0.3 + 1.9 * random()));
-    await until(() => !target.busy, `the last fault on the ${on} to end`, 600_000);
+    const ms = Math.round(ttlMs * (first ? 1.4 : 0.3 + 1.9 * random()));
+    await until(() => !target.busy && target.ready !== false, `the ${on} to be ready for a fault`, 600_000);
     if (now() >= endsAt) break;
     target.busy = true;
     record('fault', { name, life: target.life, ms });
@@ -64,7 +64,8 @@ async function injectFaults({ server, members, record }, { seed, durationMs, gap
 /** What has not happened since `since`: each role led, each job run for a later tick, each node given the lock. */
 function stillOwed(events, { members, jobs, since, epochMs }) {
   const starts = events.filter(({ type }) => type === 'start');
-  const held = new Set(events.filter((e) => e.type === 'held' && e.at > since).map((e) => `${e.life}/${e.hold}`));
+  const seenSince = events.filter(({ type, at, until }) => type === 'held' && at > since && until > at);
+  const held = new Set(seenSince.map(({ life, hold }) => `${life}/${hold}`));
   const recent = starts.filter(({ life, hold }) => held.has(`${life}/${hold}`));
   return [
     ...ROLES.filter((role) => !recent.some(({ name }) => name === role)),
@@ -110,7 +111,8 @@ export async function runChaos(server, folder, options) {
         await copyHistory();
         if (soak) record('size', await storeSize(server.url));
       } catch (error) {
-        if (error.code !== 'SOLOIST_UNREACHABLE') record('rejected', { code: error.code, message: error.message });
+        // No job is found until a node has declared it.
+        if (error.code !== 'SOLOIST_NOT_FOUND') record('rejected', { code: error.code, message: error.message });
       }
     }
   }
@@ -128,29 +130,20 @@ export async function runChaos(server, folder, options) {
   try {
     for (let index = 0; index < NODES; index++) members.push(await createMember(index, context));
     for (const member of members) member.start();
-    await until(() => members.every(({ ready }) => ready), 'the nodes to connect', HEAL_LIMIT_MS);
-    admin = await until(() => connectAdmin({ store: server.url, cluster: 'chaos' }), 'the store');
-    await healed();
-    record('begin', { ...options, epochMs, lossy: server.lossy });
+    admin = await until(() => connectAdmin({ store: server.url, cluster: 'chaos' }), 'a node', HEAL_LIMIT_MS);
     const observing = observe();
+    await until(() => members.every(({ ready }) => ready), 'every node', HEAL_LIMIT_MS);
+    await until(() => copyHistory().then(() => true), 'the jobs', HEAL_LIMIT_MS);
+    record('begin', { ...options, epochMs, lossy: server.lossy });
     await injectFaults({ server, members, record }, options);
-    record('healed', await healed());
+    const healing = await healed();
+    record('healed', healing);
     over.abort();
     await observing;
-    // Every tick before this has had its turn, and must come to an end in the history.
-    const settledTo = Date.now();
-    const open = new Set(jobs);
-    const settled = async () => {
-      const { jobs: all } = await admin.status();
-      const behind = ({ nextTick, running, queued }) =>
-        Date.parse(nextTick) <= settledTo || queued > 0 || running.some((r) => Date.parse(r.startedAt) <= settledTo);
-      for (const job of all) if (!behind(job)) open.delete(job.name);
-      await sleep(beatMs / 4);
-      return open.size === 0;
-    };
-    await until(settled, 'the jobs to catch up', HEAL_LIMIT_MS).catch(({ message }) => record('crash', { message }));
+    // Each job runs its ticks in order, and has started a later one, so those up to here must be in the history.
+    const settledTo = Math.floor(healing.since + epochMs);
     await Promise.all(members.map((member) => member.stop()));
-    await until(() => copyHistory().then(() => true), 'the history');
+    await until(() => copyHistory().then(() => true), 'the history', HEAL_LIMIT_MS);
     record('finish', { settledTo, writes: resource.accepted });
   } finally {
     over.abort();

@@ -1,0 +1,28 @@
+// Each fault once. A stalled host only adds faults, and slows a healing that is waited for, not timed.
+import { describe, expect, test } from 'vitest';
+import { findProgram, removeFolder, tempFolder } from '../servers/process.js';
+import { useServer } from '../support/server.js';
+import { judge } from './judge.js';
+import { readEvents, runChaos } from './run.js';
+import { STORES } from './stores.js';
+
+// Starting a process is the dearest step, so three of the five are spared restarts.
+const SHORT = { seed: 1, ttlMs: 1500, beatMs: 300, gapMs: 150, spared: 3 };
+
+export function shortRuns(...stores) {
+  describe.each(stores)('five processes on %s', (store) => {
+    const server = useServer(() => {
+      if (store !== 'sqlite') findProgram('faketime', { debian: 'faketime' });
+      return STORES[store]();
+    });
+
+    test('keep the promises through real faults, and heal', { timeout: 600_000 }, async () => {
+      const folder = tempFolder();
+      await runChaos(server, folder, { ...SHORT, store });
+      const report = judge(readEvents(folder));
+      expect(report.violations).toEqual([]);
+      expect(report.sessionsLost).toBeGreaterThan(0);
+      removeFolder(folder);
+    });
+  });
+}
