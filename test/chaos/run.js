@@ -133,7 +133,8 @@ export async function runChaos(server, folder, options) {
     admin = await until(() => connectAdmin({ store: server.url, cluster: 'chaos' }), 'a node', HEAL_LIMIT_MS);
     const observing = observe();
     await until(() => members.every(({ ready }) => ready), 'every node', HEAL_LIMIT_MS);
-    await until(() => copyHistory().then(() => true), 'the jobs', HEAL_LIMIT_MS);
+    // Ticks are accounted for from a job's first record on.
+    await healed();
     record('begin', { ...options, epochMs, lossy: server.lossy });
     await injectFaults({ server, members, record }, options);
     const healing = await healed();
