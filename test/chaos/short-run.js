@@ -8,6 +8,8 @@ import { STORES } from './stores.js';
 
 // Starting a process is the dearest step, so three of the five are spared restarts.
 const SHORT = { seed: 1, ttlMs: 1500, beatMs: 300, gapMs: 150, spared: 3 };
+// Its calls cost the most, and a host that cannot keep up with the schedules would never be seen to heal.
+const PACES = { kubernetes: { ttlMs: 3000, beatMs: 600 } };
 
 export function shortRuns(...stores) {
   describe.each(stores)('five processes on %s', (store) => {
@@ -18,7 +20,7 @@ export function shortRuns(...stores) {
 
     test('keep the promises through real faults, and heal', { timeout: 600_000 }, async () => {
       const folder = tempFolder();
-      await runChaos(server, folder, { ...SHORT, store });
+      await runChaos(server, folder, { ...SHORT, ...PACES[store], store });
       const report = judge(readEvents(folder));
       expect(report.violations).toEqual([]);
       expect(report.sessionsLost).toBeGreaterThan(0);
