@@ -80,6 +80,8 @@ export function judge(events) {
   const recovery = { since: healed.since, withinMs: healed.at - healed.since, names: [...ROLES, LOCKS[0]] };
   const soak = begin.soak ? soakFigures(events) : undefined;
   const grown = ([name, [, middle, last]]) => last > middle + Math.max(GROWTH * middle, ALLOWANCES[name.split(' ')[1]]);
+  // An API server that has just started refuses everyone until it has read its roles.
+  const expected = store === 'kubernetes' ? [...EXPECTED, 'SOLOIST_FORBIDDEN'] : EXPECTED;
   const problems = (check, found) => found.map((message) => ({ check, message }));
 
   // These rest on the store keeping what it acknowledged.
@@ -107,7 +109,7 @@ export function judge(events) {
     ...problems(
       'error',
       of('error', 'rejected')
-        .filter(({ code }) => !EXPECTED.includes(code))
+        .filter(({ code }) => !expected.includes(code))
         .map(({ life, code, message }) => `${life}: ${code}: ${message}`),
     ),
     ...problems(
