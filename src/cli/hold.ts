@@ -22,6 +22,7 @@ class Guest {
   readonly #killAfterMs: number;
   readonly #argv: string[];
   #running: Program | undefined;
+  #term: AnyTerm | undefined;
 
   constructor(argv: string[], { killAfter = KILL_AFTER_MS }: { killAfter?: string | number }) {
     // Without the dashes, a flag of the program's could be taken for one of ours.
@@ -34,16 +35,17 @@ class Guest {
     for (const signal of FORWARDED) process.on(signal, () => this.#signalled(signal));
   }
 
-  /** A running program decides for itself what any signal but SIGTERM means. */
+  /** A running program decides for itself what any signal but SIGTERM means, unless it is being stopped already. */
   #signalled(signal: NodeJS.Signals): void {
     if (signal === 'SIGTERM') this.#running?.stop(signal);
     else this.#running?.signal(signal);
-    const ends = !this.#running && ENDING.includes(signal);
+    const ends = !(this.#running && this.#term?.valid) && ENDING.includes(signal);
     if (ends) exitIfRepeated();
     if (ends || signal === 'SIGTERM') this.leaving.abort(signal);
   }
 
   async run(node: string, term: AnyTerm): Promise<Exit> {
+    this.#term = term;
     this.#running = startProgram(this.#argv, term, { env: environmentOf(node, term), killAfterMs: this.#killAfterMs });
     const exit = await this.#running.exited;
     this.#running = undefined;

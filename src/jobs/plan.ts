@@ -166,7 +166,7 @@ export class Plan extends Draft {
   }
 
   #tidyLanes(): void {
-    const { lane, isDead } = this.#at;
+    const { lane, isDead, session: own } = this.#at;
     if (lane && !this.record.lanes?.[lane.id]) this.setLane(lane.id, { cursor: lane.since });
     for (const work of this.queue) {
       if (work.lane === undefined || !isDead(work.lane)) continue;
@@ -175,7 +175,8 @@ export class Plan extends Draft {
     }
     if (!this.record.lanes) return;
     const lanes = Object.entries(this.record.lanes);
-    const kept = lanes.filter(([session]) => !isDead(session));
+    // A lane left from an earlier strategy would replay the ticks since, if that strategy came back.
+    const kept = lanes.filter(([session]) => (session === own ? lane : !isDead(session)));
     if (kept.length < lanes.length) this.set({ lanes: kept.length > 0 ? Object.fromEntries(kept) : undefined });
   }
 

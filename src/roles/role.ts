@@ -201,6 +201,7 @@ export class RoleHandle implements Role {
   }
 
   async #lead(callback: (term: Term) => unknown, term: Hold): Promise<void> {
+    const campaign = this.#withdraw;
     let restMs = 0;
     try {
       await outsideLocks(callback, term);
@@ -212,6 +213,7 @@ export class RoleHandle implements Role {
         restMs = backoffMs(this.#node.runtime, THROW_BACKOFF, ++this.#throws);
       }
     }
+    if (campaign !== this.#withdraw) return;
     if (!this.#options.requeue) this.stop().catch((error) => this.#node.events.emit('error', error));
     else if (term.valid) void this.#seat?.handOver('in-turn', 'the leader callback has ended', restMs);
   }

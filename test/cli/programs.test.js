@@ -141,6 +141,17 @@ describe('a program that leads', () => {
     box.touch('go');
     expect((await b.ended).code).toBe(5);
   });
+
+  test('is not started again after a Ctrl-C that comes while it is being deposed', async () => {
+    const box = sandbox();
+    const script = `trap "echo TERM >> log" TERM; trap "exit 3" INT; echo up >> log; ${waitFor('go')}`;
+    const leader = box.start(['lead', 'r', '--kill-after', '1m', '--', 'sh', '-c', script]);
+    await box.written('log');
+    await box.run(['step-down', 'r', '--timeout', '0']);
+    await box.written('log', 2);
+    expect(await leader.stop('SIGINT')).toMatchObject({ code: 3 });
+    expect(box.lines('log')).toEqual(['up', 'TERM']);
+  });
 });
 
 test("a job's command is told its run, and is killed at its timeout", async () => {
