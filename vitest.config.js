@@ -3,6 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig(({ mode }) => ({
   test: {
     include: mode === 'quick' ? ['test/unit/**/*.test.js'] : ['test/**/*.test.js'],
+    globalSetup: 'test/support/temp-root.js',
     testTimeout: 60_000,
     hookTimeout: 120_000,
     // Most tests wait on servers and timers, so more files than cores run well together.
