@@ -91,7 +91,7 @@ export async function openLink(
 ): Promise<Link> {
   const link = new Link(await provider.open({ ...options, warn }), provider.runtime ?? systemRuntime, events);
   try {
-    const used = await checkFormat(link, false);
+    const used = (await checkFormat(link, false)) !== undefined;
     if (!used && !options.create) throw notCreated(link.store.description);
     return link;
   } catch (error) {

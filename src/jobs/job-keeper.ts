@@ -25,8 +25,8 @@ export interface Task extends Pick<JobSettings, 'policy' | 'definition'> {
   readonly handler: JobHandler;
   readonly gate: Gate | undefined;
   readonly declaredAt: number;
-  /** The session of that moment. */
-  readonly declaredIn: string | undefined;
+  /** The store's life at that moment. */
+  readonly declaredIn: number | undefined;
   /** False once it has been stopped. */
   declared: boolean;
   /** Whether this node may claim now. */
@@ -107,7 +107,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     const running = stored?.running ?? [];
     this.#results = this.#results.filter(({ run }) => running.some((entry) => sameAttempt(entry, run)));
     // A create could land late, after a prune, so it never carries a claim.
-    if (!stored) return this.needed ? { value: this.#firstRecord(session) } : undefined;
+    if (!stored) return this.needed ? { value: this.#firstRecord() } : undefined;
     this.#seenCursor = stored.cursor;
     for (const attempt of this.attempts) {
       const entry = running.find((other) => sameAttempt(other, attempt.entry));
@@ -120,11 +120,11 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   }
 
   /** A record that may have existed before was lost with its history, and the ticks that it claimed must not run again. */
-  #firstRecord(session: Session): JobRecord {
+  #firstRecord(): JobRecord {
     const { definition, declaredAt, declaredIn } = this.#task;
     const record = newRecord(definition, declaredAt);
     this.#spill.done = undefined;
-    if (this.#seenCursor === undefined && session.id === declaredIn) return record;
+    if (this.#seenCursor === undefined && this.#node.presence.storeLife === declaredIn) return record;
     return { ...record, cursor: Math.max(this.#node.clock.now(), this.#seenCursor ?? 0) };
   }
 

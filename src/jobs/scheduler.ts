@@ -77,7 +77,7 @@ export class Scheduler {
       definition: settings.definition,
       handler: traced(handler),
       declaredAt: node.clock.now(),
-      declaredIn: node.presence.session?.id,
+      declaredIn: node.presence.storeLife,
       declared: true,
       mayClaim: () => task.declared && (role === undefined ? fleet.fit : term?.valid === true),
       gate:

@@ -1,5 +1,5 @@
 import { SoloistError } from '../base/errors.js';
-import { fields, Kind, number } from './kind.js';
+import { corrupt, fields, Kind, number } from './kind.js';
 import type { Link } from './link.js';
 
 const FORMAT = 1;
@@ -7,19 +7,26 @@ const FORMAT = 1;
 /** Every later format keeps this record where it is, so that an older release can tell that it must stop. */
 const META = new Kind<{ format: number }>('meta', fields({ format: number }));
 
-/** Refuses a store that a newer release has written. With `create`, marks one that has no format yet. */
-export async function checkFormat(link: Link, create: boolean): Promise<boolean> {
-  let found = false;
-  await link.update(META, 'format', (meta) => {
-    found = meta !== undefined;
-    if (meta && meta.format > FORMAT) {
-      throw new SoloistError(
-        'SOLOIST_FORMAT',
-        `The store at ${link.store.description} holds format ${meta.format}, and this release reads up to ${FORMAT}.`,
-        'Upgrade soloist.',
-      );
-    }
-    return meta ?? (create ? { format: FORMAT } : undefined);
-  });
-  return found;
+/**
+ * Refuses a store that a newer release has written. With `create`, marks one that has no format yet. Resolves to the
+ * mark's revision, which changes only if the store has lost its data.
+ */
+export async function checkFormat(link: Link, create: boolean): Promise<number | undefined> {
+  const key = META.key('format');
+  let record = await link.get(key);
+  while (!record && create) {
+    const outcome = await link.write({ key, version: undefined, value: JSON.stringify({ format: FORMAT }) });
+    if (outcome.status === 'applied') return outcome.revision;
+    if (outcome.status === 'unknown') throw outcome.error;
+    record = outcome.current;
+  }
+  if (!record) return undefined;
+  const format = META.read(record)?.format;
+  if (format === undefined) throw corrupt(key);
+  if (format <= FORMAT) return record.revision;
+  throw new SoloistError(
+    'SOLOIST_FORMAT',
+    `The store at ${link.store.description} holds format ${format}, and this release reads up to ${FORMAT}.`,
+    'Upgrade soloist.',
+  );
 }

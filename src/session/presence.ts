@@ -22,6 +22,8 @@ export class Presence {
   /** Called after a session begins or is lost. */
   onChange = () => {};
   onRenewal = () => {};
+  /** Differs once this node has joined a store that lost its data. */
+  storeLife: number | undefined;
   readonly #link: Link;
   readonly #clock: StoreClock;
   readonly #options: PresenceOptions;
@@ -55,7 +57,7 @@ export class Presence {
         lost: (error, early) => void (this.#session?.id === id && this.#rejoin(id, error, early)),
       });
       // Again at each join: the store may have been emptied, or taken over by a newer release.
-      await checkFormat(link, true);
+      this.storeLife = await checkFormat(link, true);
       if (this.#ended) throw closedError();
       if (trust.remainingMs === 0) {
         const problem = `The store at ${store.description} took longer than the ttl to open a session.`;

@@ -24,3 +24,14 @@ test('a callback that leads once does not end a campaign that began after it was
   await world.advance('3s');
   expect([terms, role.isLeader]).toEqual([2, true]);
 });
+
+test('a job that is declared during an outage accounts for its ticks from then', async () => {
+  const world = jobWorld();
+  const node = await world.join('a');
+  node.cut();
+  world.schedule(node, { every: '10s' });
+  await world.advance('35s');
+  node.heal();
+  await world.advance('4s');
+  expect(await world.history(node)).toEqual(['10 missed ×2', '30 succeeded']);
+});
