@@ -18,7 +18,7 @@ const late = ({ p99Ms, delivered }) => `${ms(p99Ms)}${delivered < 1 ? ` (${perce
 
 /** The jobs that each store is tried with. */
 export const CAPACITY = {
-  SQLite: 5000,
+  SQLite: 2000,
   Redis: 10_000,
   PostgreSQL: 10_000,
   MySQL: 2000,
