@@ -34,7 +34,7 @@ export function mysqlChecks(start) {
     return { made, provider: mysqlStore(made), borrow: () => made.getConnection() };
   }
 
-  conformance(server);
+  conformance(server, { lacks: ['hints'] });
   scenarios(server);
 
   sqlChecks(server, {

@@ -8,7 +8,7 @@ import { failure, range, withUser } from './sql-checks.js';
 
 const server = useServer(startPgBouncer);
 
-conformance(server);
+conformance(server, { lacks: ['hints', 'wipe'] });
 scenarios(server);
 
 test('a node behind the pooler does not listen, and leaves no state on the connections that it shares', async () => {

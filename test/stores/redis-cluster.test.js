@@ -9,7 +9,7 @@ import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startRedisCluster);
-conformance(server);
+conformance(server, { lacks: ['relay'] });
 scenarios(server);
 
 describe('Redis Cluster', () => {

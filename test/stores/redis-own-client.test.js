@@ -32,6 +32,7 @@ describe.each(Object.entries(CLIENTS))("the user's own %s client", (_, make) => 
     get port() {
       return server.port;
     },
+    wipe: () => server.wipe(),
     urlVia: (port) => redisStore(make(port)),
   };
   conformance(deployment);

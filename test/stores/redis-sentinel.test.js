@@ -10,7 +10,7 @@ import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startRedisSentinel);
-conformance(server);
+conformance(server, { lacks: ['relay', 'wipe'] });
 scenarios(server);
 
 describe('Redis behind Sentinels', () => {

@@ -10,7 +10,7 @@ import { scenarios } from '../support/scenarios.js';
 import { useServer } from '../support/server.js';
 
 const server = useServer(startSqlite);
-conformance(server);
+conformance(server, { lacks: ['hints', 'relay'] });
 scenarios(server);
 
 describe('SQLite', () => {

@@ -39,10 +39,13 @@ async function applyAll(store, writes) {
 const apply = async (store, write) => (await applyAll(store, [write]))[0];
 
 /**
- * `server` is read lazily: `url` or `provider()`, and optionally `port` with `urlVia(relayPort)`, `wipe()` to lose
- * all data while running, and `hints: false` for a deployment that loses hints.
+ * `server` is read lazily: `url` or `provider()`, `port` with `urlVia(relayPort)`, and `wipe()` to lose all data while
+ * running. `lacks` names what a deployment has not got, of hints, relay, wipe, examine and sockets. It is stated and
+ * not detected, so that a store which loses one of them fails.
  */
-export function conformance(server) {
+export function conformance(server, { lacks = [] } = {}) {
+  const given = (...needs) => (needs.some((need) => lacks.includes(need)) ? () => {} : test);
+
   /** Returns a function that opens store objects on one fresh cluster, closed when the test ends. */
   function fresh() {
     const cluster = `conformance-${randomUUID()}`;
@@ -102,16 +105,14 @@ export function conformance(server) {
       expect(now).toBeGreaterThanOrEqual(before - store.clockResolutionMs - 1);
     });
 
-    test('examining finds no problem and changes nothing', async ({ skip }) => {
+    given('examine')('examining finds no problem and changes nothing', async () => {
       const [store] = await several(1);
-      skip(!store.examine, 'this store has no checks of its own');
       const before = await store.poll();
       expect((await store.examine()).filter(({ level }) => level === 'problem')).toEqual([]);
       expect(await store.poll()).toEqual(before);
     });
 
-    test('closing frees every socket', async ({ skip }) => {
-      skip(server.provider !== undefined, 'the sockets belong to the caller');
+    given('sockets')('closing frees every socket', async () => {
       const sockets = () => process.getActiveResourcesInfo().filter((kind) => /TCPSocket|TLS/.test(kind)).length;
       const before = sockets();
       const [store] = await several(1);
@@ -433,8 +434,7 @@ export function conformance(server) {
       await expect.poll(mark).not.toBe(swapped);
     });
 
-    test('after all data is lost, the old session is gone and a new one works', async ({ skip }) => {
-      skip(!server.wipe, 'this server cannot be wiped');
+    given('wipe')('after all data is lost, the old session is gone and a new one works', async () => {
       const [store] = await several(1);
       const lost = newSession();
       await store.openSession(lost, LONG_TTL_MS);
@@ -462,13 +462,17 @@ export function conformance(server) {
       await expect.poll(changes).not.toBe(seen.at(-1));
     });
 
+    test('hints are offered whole, or not at all', async () => {
+      const [store] = await several(1);
+      expect([typeof store.hint, typeof store.watch]).toEqual(
+        Array(2).fill(lacks.includes('hints') ? 'undefined' : 'function'),
+      );
+    });
+
     /** `hears(keys, send)` repeats `send` until the watcher has been told of all those keys, or told to poll. */
-    async function listen(store, skip) {
-      expect(store.hint === undefined).toBe(store.watch === undefined);
-      skip(!store.watch, 'this store has no hints');
+    async function listen(store) {
       const hints = [];
       await store.watch((hint) => hints.push(hint));
-      skip(server.hints === false, 'this deployment loses hints');
       const hears = async (keys, send) => {
         const from = hints.length;
         const heard = () => {
@@ -480,10 +484,10 @@ export function conformance(server) {
       return { hints, hears };
     }
 
-    test('hints reach every watcher of the cluster, for any keys, and no one else', async ({ skip }) => {
+    given('hints')('hints reach every watcher of the cluster, for any keys, and no one else', async () => {
       const [a, b] = await several(2);
       const stranger = await fresh()();
-      const watchers = [await listen(a, skip), await listen(b, skip)];
+      const watchers = [await listen(a), await listen(b)];
       const awkward = AWKWARD.map((name) => `locks/${name}`);
       const many = range(1500, (index) => `roles/${'x'.repeat(200)}${index}`);
       await stranger.announce(['locks/foreign']);
@@ -495,9 +499,9 @@ export function conformance(server) {
       }
     });
 
-    test('a hint that carries the counter carries what polling sees', async ({ skip }) => {
+    given('hints')('a hint that carries the counter carries what polling sees', async () => {
       const [a, b] = await several(2);
-      const { hints, hears } = await listen(b, skip);
+      const { hints, hears } = await listen(b);
       const marks = [(await b.poll()).changes];
       await hears(['roles/a', 'roles/b'], async (keys) => {
         await a.announce(keys);
@@ -513,17 +517,16 @@ export function conformance(server) {
       }
     });
 
-    test('a watcher listens again after its connection is closed', async ({ skip }) => {
-      const { direct, store, relay } = await viaRelay(skip);
-      const { hears } = await listen(store, skip);
+    given('hints', 'relay')('a watcher listens again after its connection is closed', async () => {
+      const { direct, store, relay } = await viaRelay();
+      const { hears } = await listen(store);
       await hears(['locks/a'], (keys) => direct.announce(keys));
       relay.reset();
       await hears(['locks/b'], (keys) => direct.announce(keys));
     });
   });
 
-  async function viaRelay(skip) {
-    skip(!server.urlVia, 'this store cannot be reached through a relay');
+  async function viaRelay() {
     const relay = await startRelay(server.port);
     onTestFinished(() => relay.stop());
     const open = fresh();
@@ -532,14 +535,15 @@ export function conformance(server) {
     return { direct, relay, openVia, store: await until(openVia, 'the store to open') };
   }
 
+  if (lacks.includes('relay')) return;
   describe('the store contract: a broken link', () => {
     const UNREACHABLE = { code: 'SOLOIST_UNREACHABLE' };
     let probes = 0;
     const recovery = (store) =>
       until(async () => (await attempt(store, create(`meta/${probes++}`))).status === 'applied', 'a write to apply');
 
-    test('every call settles while the server is silent, and later calls reconnect', async ({ skip }) => {
-      const { direct, store, relay, openVia } = await viaRelay(skip);
+    test('every call settles while the server is silent, and later calls reconnect', async () => {
+      const { direct, store, relay, openVia } = await viaRelay();
       const opened = async () => {
         const session = newSession();
         await store.openSession(session, LONG_TTL_MS);
@@ -566,8 +570,8 @@ export function conformance(server) {
       await store.close();
     });
 
-    test('a write whose reply is lost is unknown, and is not sent again', async ({ skip }) => {
-      const { direct, store, relay } = await viaRelay(skip);
+    test('a write whose reply is lost is unknown, and is not sent again', async () => {
+      const { direct, store, relay } = await viaRelay();
       await recovery(store);
       relay.dropReplies();
       let outcome;
@@ -586,8 +590,8 @@ export function conformance(server) {
       if (landed) expect(await read(direct, 'locks/a')).toBeUndefined();
     });
 
-    test('a write that arrives late is still conditional', async ({ skip }) => {
-      const { direct, store, relay } = await viaRelay(skip);
+    test('a write that arrives late is still conditional', async () => {
+      const { direct, store, relay } = await viaRelay();
       const first = await apply(direct, create('locks/a'));
       await recovery(store);
       relay.holdRequests();
