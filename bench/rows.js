@@ -1,7 +1,6 @@
 // The table: each row's trials, and how their figures are held against its targets.
 // A group's trials run in turn, round after round. A row's function gets the medians of each trial,
 // and returns [work, Soloist's figure, the others', target, whether it is met].
-import { STORES } from './rig.js';
 import { failover, handOver, orphans } from './trials/leaders.js';
 import { contended, uncontended } from './trials/locks.js';
 import { manyRoles, rest } from './trials/rest.js';
@@ -149,21 +148,28 @@ export const ROWS = {
     ['Driver, command or dashboard files that it loads', count(unwanted), '', 'none', unwanted === 0],
   ]),
 
+  'growth-jobs': row(
+    'Ten times the jobs',
+    [1000, 10_000].map((jobs) => ticks('Redis', 'soloist', jobs)),
+    (few, many) => [growth('1,000 → 10,000 jobs: CPU of nodes and Redis', few, many, 'cpuMsPerSecond', 'ms/s')],
+  ),
+
   growth: row(
-    'Growth',
-    [
-      ...[1000, 10_000].map((jobs) => ticks('Redis', 'soloist', jobs)),
-      ...[5, 50].map((nodesEach) => ticks('Redis', 'soloist', 1000, { processes: 2, nodesEach })),
-    ],
-    (fewJobs, manyJobs, fewNodes, manyNodes) => [
-      growth('1,000 → 10,000 jobs: CPU of nodes and Redis', fewJobs, manyJobs, 'cpuMsPerSecond', 'ms/s'),
-      growth('10 → 100 nodes, 1,000 jobs: the same', fewNodes, manyNodes, 'cpuMsPerSecond', 'ms/s'),
-      growth('10 → 100 nodes: CPU to start them all', fewNodes, manyNodes, 'joinCpuMs', 'ms'),
+    'Ten times the nodes',
+    [5, 50].map((nodesEach) => ticks('Redis', 'soloist', 1000, { processes: 2, nodesEach })),
+    (few, many) => [
+      growth('10 → 100 nodes, 1,000 jobs: CPU of nodes and Redis', few, many, 'cpuMsPerSecond', 'ms/s'),
+      growth('10 → 100 nodes: CPU to start them all', few, many, 'joinCpuMs', 'ms'),
     ],
   ),
 
-  rest: row('At rest', [rest], (figures) =>
-    Object.keys(STORES).map((store) => {
+  rest: atRest('Redis', 'PostgreSQL'),
+  'rest-others': atRest('SQLite', 'MySQL', 'MariaDB', 'ZooKeeper', 'Kubernetes'),
+};
+
+function atRest(...stores) {
+  return row(`At rest: ${stores.join(', ')}`, [rest(stores)], (figures) =>
+    stores.map((store) => {
       const [key, unit] = store === 'SQLite' ? ['calls', 'calls/s'] : ['bytes', 'B/s'];
       const [one, many] = ['one', 'many'].map((size) => figures[`${store} ${size} ${key}`]);
       const show = (traffic) => `${key === 'calls' ? traffic.toFixed(1) : count(traffic)} ${unit}`;
@@ -176,8 +182,8 @@ export const ROWS = {
         many <= 1.2 * one && cpu < 0.01,
       ];
     }),
-  ),
-};
+  );
+}
 
 function versusCurator(work, soloist, curator) {
   return [

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { range, sum } from '../figures.js';
-import { callAll, STORES } from '../rig.js';
+import { callAll } from '../rig.js';
 import { campaigners } from './leaders.js';
 
 /** One default ttl: a whole number of renewals and of polls. */
@@ -42,11 +42,10 @@ async function measure({ name, wire, workers }) {
   ];
 }
 
-export const rest = {
-  id: 'at rest',
+export const rest = (stores) => ({
+  id: `at rest, ${stores.join(', ')}`,
   /** Setting up takes longer than measuring, so the rounds are successive spans on the same fleets. */
   async runAll(rig, { rounds }) {
-    const stores = Object.keys(STORES);
     const servers = await rig.servers(...stores);
     const fleets = [];
     for (const [index, store] of stores.entries()) {
@@ -61,4 +60,4 @@ export const rest = {
     for (const _ of range(rounds)) results.push(Object.fromEntries((await Promise.all(fleets.map(measure))).flat()));
     return results;
   },
-};
+});
