@@ -1,12 +1,13 @@
-// The manual's code compiles against the built package.
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+// The manual's code compiles against the built package, and its links lead somewhere.
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { tempFolder } from '../servers/process.js';
 import { attempt, projectFiles, root } from './checkout.js';
 
 const FENCE = /^ *```(\w*).*\n([\s\S]*?)^ *```$/gm;
 const read = (page) => readFileSync(join(root, page), 'utf8');
+const prose = (page) => read(page).replace(FENCE, '');
 const pages = projectFiles().filter((file) => file.endsWith('.md'));
 
 const compilerOptions = {
@@ -42,4 +43,34 @@ test('every ts block compiles on its own', { timeout: 120_000 }, async () => {
   const inPage = (_, index, line) => `${samples[index].page}:${samples[index].line + Number(line)}`;
   expect(output.replace(/^(\d+)\.mts\((\d+),\d+\)/gm, inPage)).toBe('');
   expect(code).toBe(0);
+});
+
+/** The anchors that GitHub makes of a page's headings. */
+function anchorsOf(page) {
+  const headings = [...prose(page).matchAll(/^#+ (.*)/gm)];
+  return headings.map(([, text]) =>
+    text
+      .toLowerCase()
+      .replace(/[^\p{L}\p{N} _-]/gu, '')
+      .replaceAll(' ', '-'),
+  );
+}
+
+test('every relative link leads to a file, and to a heading if it names one', () => {
+  const links = pages.flatMap((page) =>
+    [
+      ...prose(page)
+        .replace(/`[^`\n]*`/g, '')
+        .matchAll(/(?:\]\(|(?:src|href)=")([^\s)"]+)/g),
+    ]
+      .map(([, target]) => ({ page, target }))
+      .filter(({ target }) => !/^[a-z]+:/.test(target)),
+  );
+  expect(links.length).toBeGreaterThan(0);
+  const broken = links.filter(({ page, target }) => {
+    const [path, anchor] = decodeURI(target).split('#');
+    const file = path ? join(dirname(page), path) : page;
+    return !existsSync(join(root, file)) || (anchor && file.endsWith('.md') && !anchorsOf(file).includes(anchor));
+  });
+  expect(broken.map(({ page, target }) => `${page}: ${target}`)).toEqual([]);
 });
