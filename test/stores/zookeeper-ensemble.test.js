@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { until } from '../servers/process.js';
 import { startZooKeeperEnsemble } from '../servers/zookeeper.js';
 import { attempt, create, openStore, read, replace } from '../support/open-store.js';
@@ -16,8 +16,20 @@ test('a read on one server sees the write just acknowledged by another', async (
   }
 });
 
+test('a leader that has lost touch with its followers answers no read, as they may have moved on', async () => {
+  const modes = await Promise.all(server.members.map((member) => member.mode()));
+  const leader = server.members[modes.indexOf('leader')];
+  const open = () => openStore(`zookeeper://127.0.0.1:${leader.port}`, { timeoutMs: 2000 });
+  const stores = await Promise.all([1, 2, 3].map(() => until(open)));
+  const followers = server.members.filter((member) => member !== leader);
+  onTestFinished(() => followers.forEach((member) => void member.signal('SIGCONT')));
+  for (const member of followers) member.signal('SIGSTOP');
+  const reads = await Promise.allSettled([stores[0].get(['jobs/a']), stores[1].list('jobs'), stores[2].listSessions()]);
+  expect(reads.map(({ reason }) => reason?.code)).toEqual(Array(3).fill('SOLOIST_UNREACHABLE'));
+});
+
 test("sessions last and revisions rise through the death of the ensemble's leader", async () => {
-  const store = await openStore(server.url);
+  const store = await until(() => openStore(server.url));
   await store.openSession({ id: 's', node: 'n' }, 60_000);
   const before = await attempt(store, create('roles/a'));
   const modes = await Promise.all(server.members.map((member) => member.mode()));

@@ -93,7 +93,7 @@ export class Queue {
   /** The paths of the children, sorted as Curator does: by the text after the marker. */
   async #line(link: Link): Promise<string[]> {
     const { path, marker } = this.#settings;
-    const [, names] = await Promise.all([link.sync(), link.children(path)]);
+    const [, names] = await Promise.all([link.barrier(), link.children(path)]);
     const foreign = names.find((name) => !name.includes(marker));
     if (foreign !== undefined) {
       throw configError(
@@ -128,7 +128,7 @@ export class Queue {
     for (const node of session.holds.keys()) if (node.startsWith(prefix)) session.holds.delete(node);
     if (session.trust.remainingMs === 0) return false;
     return session.client.run(async (link) => {
-      const [, names] = await Promise.all([link.sync(), link.children(path)]);
+      const [, names] = await Promise.all([link.barrier(), link.children(path)]);
       const own = names.map((name) => `${path}/${name}`).filter((child) => child.startsWith(prefix));
       await Promise.all(own.map((child) => link.transact([op.remove(child)]).catch(unless('NO_NODE'))));
       return own.length > 0;

@@ -3,7 +3,7 @@ import { connect, type Socket } from 'node:net';
 import { posix } from 'node:path';
 import type { Host } from './address.js';
 import type { Acl, Codec, Op, Packet, Result, Shape, Stat } from './codec.js';
-import { MODE, OP, Refusal, refused, SESSION_EXPIRED, unless } from './codec.js';
+import { MODE, OP, op, Refusal, refused, SESSION_EXPIRED, unless } from './codec.js';
 
 export interface NativeSession {
   id: Buffer;
@@ -49,7 +49,7 @@ export class Link {
   /** Starts a session, or resumes `previous`. */
   async greet(timeoutMs: number, previous: NativeSession | undefined): Promise<NativeSession> {
     const { ConnectRequest, ConnectResponse, AuthPacket } = this.#codec.protocol;
-    // No last-seen zxid is sent: a server that has lost its data would refuse us for good. Reads sync instead.
+    // No last-seen zxid is sent: a server that has lost its data would refuse us for good. Reads catch up instead.
     const password = previous?.password ?? Buffer.alloc(16);
     const hello = new ConnectRequest(0, undefined, Math.min(timeoutMs, 2 ** 31 - 1), previous?.id, password);
     const reply = decode(ConnectResponse, await this.#send(HANDSHAKE_XID, null, hello));
@@ -58,7 +58,15 @@ export class Link {
     return { id: reply.sessionId, password: reply.passwd, timeoutMs: reply.timeOut };
   }
 
-  /** Requests run in order, so the reads sent after this one see all that the leader had committed. */
+  /**
+   * Requests run in order, so the reads sent after this one see every acknowledged write. It is an empty write, since
+   * `sync` asks no quorum: a leader answers that at once, while it is behind its followers or has been deposed.
+   */
+  async barrier(): Promise<void> {
+    await this.transact([op.check('/')]).catch(unless('NO_AUTH')); // a refusal passes through the quorum too
+  }
+
+  /** Brings this server nearly up to date, and writes nothing. Good enough for what is asked again soon. */
   async sync(): Promise<void> {
     await this.#call(OP.sync, new this.#codec.protocol.GetACLRequest('/')); // the same one field
   }

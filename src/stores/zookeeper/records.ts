@@ -40,7 +40,7 @@ async function fetch(tree: Tree, link: Link, key: string): Promise<StoredRecord 
 
 export async function getRecords(tree: Tree, keys: readonly string[]): Promise<(StoredRecord | undefined)[]> {
   const [, ...records] = await tree.client.run((link) =>
-    Promise.all([link.sync(), ...keys.map((key) => fetch(tree, link, key))]),
+    Promise.all([link.barrier(), ...keys.map((key) => fetch(tree, link, key))]),
   );
   return records;
 }
@@ -48,7 +48,7 @@ export async function getRecords(tree: Tree, keys: readonly string[]): Promise<(
 export async function listRecords(tree: Tree, kind: string): Promise<StoredRecord[]> {
   // The packet limit binds requests only: the server sends any number of names.
   const [, names] = await tree.client.run((link) =>
-    Promise.all([link.sync(), link.children(`${tree.root}/records/${kind}`)]),
+    Promise.all([link.barrier(), link.children(`${tree.root}/records/${kind}`)]),
   );
   const keys = names.map((name) => `${kind}/${decodeName(name)}`);
   const pages = [];
@@ -93,7 +93,7 @@ async function commit(tree: Tree, link: Link, plans: Plan[]): Promise<Outcome[]>
       return commit(tree, link, plans);
     }
     if (!refused(error, 'NO_NODE', 'NODE_EXISTS', 'BAD_VERSION')) throw error;
-    // A refusal passes through the quorum as a write does, so this read needs no sync.
+    // A refusal passes through the quorum as a write does, so this read needs no barrier.
     return [{ status: 'conflict', current: await fetch(tree, link, write.key) }];
   }
 }

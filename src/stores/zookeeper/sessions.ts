@@ -84,7 +84,7 @@ export class Sessions {
   async #ids(link: Link): Promise<{ id: string; expired: boolean }[]> {
     const { root } = this.#tree;
     const [, ids, alive] = await Promise.all([
-      link.sync(),
+      link.barrier(),
       link.children(`${root}/sessions`),
       link.children(`${root}/alive`),
     ]);

@@ -32,7 +32,7 @@ export class Tree {
   /** Makes the fixed nodes unless they are there. */
   async build(link: Link): Promise<void> {
     const paths = ['records', 'sessions', 'alive', 'changes', 'clock'].map((name) => `${this.root}/${name}`);
-    const [, ...found] = await Promise.all([link.sync(), ...paths.map((path) => link.read(path))]);
+    const [, ...found] = await Promise.all([link.barrier(), ...paths.map((path) => link.read(path))]);
     if (found.every(Boolean)) return;
     if (!this.#create) throw notCreated(this.ensemble.description);
     await Promise.all(paths.map((path) => link.makePath(path)));
