@@ -403,13 +403,15 @@ export function conformance(server, { lacks = [] } = {}) {
         const ttlMs = await owner.openSession(session, SHORT_TTL_MS);
         await other.declareDead(session.id);
         await sleep(ttlMs + index * 20);
+        // ZooKeeper hangs up as it expires a session, so a renewal at that moment has no answer.
+        const renew = async () => (await until(async () => [await owner.renewSession(session.id)]))[0];
         const sentAt = performance.now();
         const [renewed, dead] = await Promise.all([
-          sleep(index % 2).then(() => owner.renewSession(session.id)),
+          sleep(index % 2).then(renew),
           sleep(1 - (index % 2)).then(() => other.declareDead(session.id)),
         ]);
         if (renewed && dead) expect(performance.now() - sentAt).toBeGreaterThanOrEqual(ttlMs);
-        if (dead || !renewed) expect(await owner.renewSession(session.id)).toBe(false);
+        if (dead || !renewed) expect(await renew()).toBe(false);
         else if (await other.declareDead(session.id)) expect(performance.now() - sentAt).toBeGreaterThanOrEqual(ttlMs);
       };
       await Promise.all((await several(6, open)).map(race));
