@@ -61,6 +61,7 @@ export function ticks(store, subject, jobs, { processes = 3, nodesEach = 1 } = {
       p99Ms: percentile(latenessMs, 0.99),
       rssMb: Math.max(...used.map(({ rssBytes }) => rssBytes)) / 1e6,
       cpuMsPerSecond: (sum(used.map(({ cpuMs }) => cpuMs)) + serverCpuMs) / seconds,
+      redisCpuMsPerSecond: serverCpuMs / seconds,
       joinCpuMs,
     };
   }

@@ -174,11 +174,11 @@ function jobStatus(
   const [definition] = roster.definitions(name);
   const role = definition && roleOf(name, definition);
   const timing = record ?? (definition as Definition);
-  const { running = [], queue = [], log = [], paused = false, succeededAt, lastError } = record ?? {};
+  const { running = [], queue = [], log, paused = false, succeededAt, lastError } = record ?? {};
   const waitsForFinish = 'delayMs' in timing.spec && running.length + queue.length > 0;
   const lane = Object.values(record?.lanes ?? {}).sort((a, b) => b.cursor - a.cursor)[0] ?? record ?? { cursor: now };
   const tick = waitsForFinish ? undefined : nextTick(timing, { ...lane, cursor: record?.cursor ?? now });
-  const last = log.at(-1);
+  const last = log?.last();
   return {
     name,
     role: role ?? null,

@@ -22,7 +22,8 @@ export class Draft {
   }
 
   set queue(queue: readonly Pending[]) {
-    this.set({ queue: queue.length > 0 ? queue : undefined });
+    this.record.queue = queue.length > 0 ? queue : undefined;
+    this.edits++;
   }
 
   get running(): readonly Running[] {
@@ -30,7 +31,8 @@ export class Draft {
   }
 
   set running(running: readonly Running[]) {
-    this.set({ running: running.length > 0 ? running : undefined });
+    this.record.running = running.length > 0 ? running : undefined;
+    this.edits++;
   }
 
   set(change: Partial<JobRecord>): void {
@@ -52,7 +54,8 @@ export class Draft {
     const { at, node, startedAt, reason, request, attempt } = run;
     const head = [at, outcome, node, startedAt - at, Math.max(0, endedAt - startedAt), token] as const;
     const entry: Entry = reason || attempt || more ? [...head, { reason, request, attempt, ...more }] : head;
-    this.set({ log: [...this.record.log, entry] });
+    this.record.log = this.record.log.plus(entry);
+    this.edits++;
     if (outcome === 'succeeded') this.record.succeededAt = endedAt;
     else this.record.lastError = { at: endedAt, message: (more?.error ?? outcome).slice(0, LAST_ERROR_LENGTH) };
     if (outcome === 'abandoned') this.notRun.push(entry);
@@ -66,7 +69,7 @@ export class Draft {
     };
     this.notRun.push(entry(ticks));
     const { log, queue = [], running = [] } = this.record;
-    const [at = 0, lastOutcome, , , , , before] = log.at(-1) ?? [];
+    const [at = 0, lastOutcome, , , , , before] = log.last() ?? [];
     const end = before?.until ?? at;
     const inBetween = (other: Pending) => (other.until ?? other.at) > end && other.at < ticks.first;
     const spec = of?.spec ?? this.record.spec;
@@ -79,6 +82,6 @@ export class Draft {
       !queue.some(inBetween) &&
       !running.some(inBetween);
     const joined = { first: at, last: ticks.last, count: (before?.count ?? 1) + ticks.count };
-    this.set({ log: continues ? [...log.slice(0, -1), entry(joined)] : [...log, entry(ticks)] });
+    this.set({ log: continues ? log.slice(0, -1).plus(entry(joined)) : log.plus(entry(ticks)) });
   }
 }

@@ -27,7 +27,7 @@ export class Spill {
   done: { readonly page: number; readonly count: number } | undefined;
   readonly #link: Link;
   readonly #job: string;
-  readonly #versions: (Version | undefined)[] = [];
+  #versions: (Version | undefined)[] | undefined;
 
   constructor(link: Link, job: string) {
     this.#link = link;
@@ -48,7 +48,8 @@ export class Spill {
   async write({ log, page }: JobRecord): Promise<void> {
     const key = slotKey(this.#job, page);
     const count = this.#size(page);
-    const value = JSON.stringify({ page, entries: log.slice(0, count) });
+    const value = `{"page":${page},"entries":${log.slice(0, count).json}}`;
+    this.#versions ??= new Array(SLOTS);
     for (;;) {
       const outcome = await this.#link.write({ key, version: this.#versions[page % SLOTS], value });
       if (outcome.status === 'unknown') throw outcome.error;
@@ -83,7 +84,7 @@ export async function readEntries(link: Link, job: string, least = Infinity): Pr
       return found?.page === page ? found.entries : [];
     }),
   );
-  return [record, [...pages.flat(), ...record.log]];
+  return [record, [...pages.flat(), ...record.log.entries()]];
 }
 
 export const iso = (instant: number): string => new Date(instant).toISOString();

@@ -8,11 +8,11 @@ import type { Session } from '../session/presence.js';
 import { stoppedError } from '../session/term.js';
 import type { Alarm, Sleeper } from './alarm.js';
 import { describeEntry, LONGEST_LOG, Spill } from './history.js';
-import type { JobSettings } from './options.js';
-import { type Gate, Plan, type Result } from './plan.js';
+import { Plan, type Result } from './plan.js';
 import { JOBS, type JobRecord, newRecord, type Running, sameAttempt, sameTiming } from './record.js';
 import { requestStartup } from './requests.js';
-import { Attempt, type JobHandler } from './run.js';
+import { Attempt } from './run.js';
+import type { Task } from './task.js';
 import { dueAt } from './ticks.js';
 
 /** A result waits this long for the next claim to carry it, which halves the writes of a frequent job. */
@@ -20,29 +20,19 @@ const CARRY_MS = 1000;
 /** History moves out between ticks, when the store is idle. */
 const SPILL_AFTER_MS = 400;
 
-/** A job as one `schedule` call defined it. */
-export interface Task extends Pick<JobSettings, 'policy' | 'definition'> {
-  readonly handler: JobHandler;
-  readonly gate: Gate | undefined;
-  readonly declaredAt: number;
-  /** The store's life at that moment. */
-  readonly declaredIn: number | undefined;
-  /** False once it has been stopped. */
-  declared: boolean;
-  /** Whether this node may claim now. */
-  mayClaim(): boolean;
-}
+/** Most keepers are idle, and share this in place of an empty list each. */
+const NONE: readonly never[] = [];
 
 export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   readonly name: string;
   /** Runs whose handlers have not returned. */
-  readonly attempts = new Set<Attempt>();
+  attempts: readonly Attempt[] = NONE;
   readonly #node: Node;
   readonly #fleet: Fleet;
   readonly #alarm: Alarm;
   readonly #spill: Spill;
   #task: Task;
-  #results: Result[] = [];
+  #results: readonly Result[] = NONE;
   #startupOwed = false;
   #seenCursor: number | undefined;
   /** Under `everywhere`, so that a new session's lane does not repeat the last one's ticks. */
@@ -67,6 +57,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   /** A keeper outlives its task while runs end, so a job that is scheduled again goes on with the same one. */
   assign(task: Task): void {
     this.#task = task;
+    task.keeper = this;
     this.#startupOwed = task.policy.startAtOnce;
     this.#laneCursor = Math.max(this.#laneCursor, task.declaredAt);
   }
@@ -81,7 +72,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   async drained(): Promise<void> {
     this.#sleepUntil(Infinity);
     this.wake();
-    while (this.attempts.size > 0 && !this.#task.mayClaim()) {
+    while (this.attempts.length > 0 && !this.#task.mayClaim()) {
       this.#idle ??= deferred();
       await this.#idle.promise;
     }
@@ -90,7 +81,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   }
 
   protected get needed(): boolean {
-    const busy = this.attempts.size > 0 || this.#results.length > 0 || (this.#startupOwed && this.#task.declared);
+    const busy = this.attempts.length > 0 || this.#results.length > 0 || (this.#startupOwed && this.#task.declared);
     const session = this.#node.presence.session?.id;
     return busy || this.#task.mayClaim() || !!this.value?.running?.some((entry) => entry.session === session);
   }
@@ -104,11 +95,10 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     const { session } = this.#node.presence;
     if (!session) return undefined;
     const stored = this.value;
-    const running = stored?.running ?? [];
-    this.#results = this.#results.filter(({ run }) => running.some((entry) => sameAttempt(entry, run)));
+    const running = stored?.running ?? NONE;
+    this.#note(stored);
     // A create could land late, after a prune, so it never carries a claim.
     if (!stored) return this.needed ? { value: this.#firstRecord() } : undefined;
-    this.#seenCursor = stored.cursor;
     for (const attempt of this.attempts) {
       const entry = running.find((other) => sameAttempt(other, attempt.entry));
       if (entry?.replaced) attempt.abort(stoppedError('a later tick replaces this run'));
@@ -117,6 +107,14 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
       return undefined;
     }
     return this.#startup(stored, session) ?? this.#follow(stored, session);
+  }
+
+  /** Keeps what must outlast the record, and forgets the results that it no longer waits for. */
+  #note(stored: JobRecord | undefined): void {
+    if (stored) this.#seenCursor = stored.cursor;
+    const awaited = ({ run }: Result) => stored?.running?.some((entry) => sameAttempt(entry, run));
+    if (!this.#results.every(awaited))
+      this.#results = this.#results.some(awaited) ? this.#results.filter(awaited) : NONE;
   }
 
   /** A record that may have existed before was lost with its history, and the ticks that it claimed must not run again. */
@@ -188,7 +186,17 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
         if (plan.start) this.#start(session, plan.start, token, plan.record);
         for (const entry of plan.notRun) events.emit('notRun', describeEntry(this.name, entry));
       },
+      isLast: () => this.#restAfter(plan),
     };
+  }
+
+  /** After a run has started with nothing behind it, another plan would only wait for the same tick as this one did. */
+  #restAfter({ start, record, wakeAt }: Plan): boolean {
+    const started = start && this.attempts.at(-1)?.entry === start;
+    if (!started || record.queue || record.running?.length !== 1 || this.#task.gate) return false;
+    this.#note(record);
+    this.#sleepUntil(Math.min(wakeAt, this.#tendHistory(record, this.#node.clock.now())));
+    return true;
   }
 
   /** The stored schedule stays in force while any live node declares it. */
@@ -219,20 +227,20 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     const { handler, policy } = this.#task;
     const attempt = new Attempt(this.#node, trust, this.name, entry, token);
     const plainTick = entry.request === undefined && entry.attempt === undefined;
-    this.attempts.add(attempt);
+    this.attempts = [...this.attempts, attempt];
     const performed = attempt.perform(
       handler,
       policy.timeoutMs,
       plainTick ? dueAt(this.name, record, entry.at) : entry.startedAt,
     );
     void performed.then((result) => {
-      this.attempts.delete(attempt);
-      this.#results.push(result);
+      this.attempts = this.attempts.length === 1 ? NONE : this.attempts.filter((other) => other !== attempt);
+      this.#results = this.#results.concat(result);
       // A plan made now would only decide to wait for the alarm, while other jobs' claims queue behind it.
       const { value } = this;
       const quiet = value && !value.queue && this.#task.mayClaim() && this.#canCarry(value, this.#wakeAt);
       if (!quiet) this.wake();
-      if (this.attempts.size > 0) return;
+      if (this.attempts.length > 0) return;
       this.#idle?.resolve();
       this.#idle = undefined;
     });

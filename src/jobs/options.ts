@@ -1,3 +1,4 @@
+import { cache } from '../base/cache.js';
 import { type Duration, toMs } from '../base/duration.js';
 import { configError } from '../base/errors.js';
 import { digest } from '../base/hash.js';
@@ -84,6 +85,9 @@ export interface JobSettings {
   readonly declaration: Declaration;
 }
 
+/** Many jobs have the same settings, and share one copy. */
+const known = cache<string, JobSettings>(1000);
+
 /** Checks all that can be checked without a store. `resolve` turns a strategy's other name into a built-in's. */
 export function checkJobOptions(options: JobOptions, resolve = (strategy: string) => strategy): JobSettings {
   checkOptions(options, OPTIONS, 'A job');
@@ -99,6 +103,9 @@ export function checkJobOptions(options: JobOptions, resolve = (strategy: string
     throw configError('jitter: would make ticks later than catchUpWindow allows.', 'Lengthen catchUpWindow.');
   }
   const role = options.role === undefined ? undefined : checkName(options.role, 'role');
-  const definition = { spec, jitterMs, strategy, role, policies: digest(JSON.stringify(policy)) };
-  return { policy, definition, declaration: { job: definition, ...toPlacement(options) } };
+  const placement = toPlacement(options);
+  return known(JSON.stringify([spec, jitterMs, strategy, role, policy, placement]), () => {
+    const definition = { spec, jitterMs, strategy, role, policies: digest(JSON.stringify(policy)) };
+    return { policy, definition, declaration: { job: definition, ...placement } };
+  });
 }

@@ -1,8 +1,9 @@
 // A job's stored record. Every claim rewrites it, so it is kept small.
 import type { Outcome, RunReason } from '../base/events.js';
 import { fields, flag, instant, Kind, listOf, number, optional, text, tuple } from '../records/kind.js';
-import type { Spec } from '../schedule/spec.js';
+import { type Spec, shared } from '../schedule/spec.js';
 import { timetableOf } from '../schedule/timetable.js';
+import { Log } from './log.js';
 
 /** The schedule in force. */
 export interface Timing {
@@ -71,7 +72,7 @@ export interface JobRecord extends Timing, Lane {
   queue?: readonly Pending[] | undefined;
   running?: readonly Running[] | undefined;
   /** The newest history, oldest first. Its head moves to page number `page` of the ring. */
-  log: readonly Entry[];
+  log: Log;
   page: number;
   startup?: { readonly at: number; readonly session: string };
   succeededAt?: number;
@@ -109,11 +110,18 @@ export const JOBS = new Kind<JobRecord>(
     succeededAt: optional(instant),
     lastError: optional(fields({ at: instant, message: text })),
   }),
+  {
+    revive(parsed) {
+      const record = parsed as Omit<JobRecord, 'log'> & { log: Entry[] };
+      return Object.assign(record, { spec: shared(record.spec), log: Log.of(record.log) });
+    },
+    encode: ({ log, ...rest }) => `${JSON.stringify(rest).slice(0, -1)},"log":${log.json}}`,
+  },
 );
 
 /** A job's first record. Ticks from before it was declared are none of its own, but an `at` is always owed. */
 export function newRecord({ spec, jitterMs }: Timing, declaredAt: number): JobRecord {
-  return { spec, jitterMs: jitterMs || undefined, cursor: firstCursor(spec, declaredAt), log: [], page: 0 };
+  return { spec, jitterMs: jitterMs || undefined, cursor: firstCursor(spec, declaredAt), log: Log.of([]), page: 0 };
 }
 
 export function firstCursor(spec: Spec, declaredAt: number): number {

@@ -8,6 +8,7 @@ import { Hold, type Term } from '../session/term.js';
 import type { Trust } from '../session/trust.js';
 import type { Result } from './plan.js';
 import { type Running, runId } from './record.js';
+import { traced } from './tracing.js';
 
 const ERROR_BYTES = 1000;
 const OUTPUT_BYTES = 1500;
@@ -98,7 +99,7 @@ export class Attempt extends Hold implements Run {
     let outcome: Outcome = 'succeeded';
     let error: unknown;
     try {
-      await outsideLocks(handler, this);
+      await outsideLocks(traced(handler), this);
     } catch (thrown) {
       outcome = 'failed';
       error = thrown;

@@ -1,21 +1,22 @@
-// All the jobs of one node, and the tie between each and its role.
+// All the jobs of one node.
 import { configError, quote } from '../base/errors.js';
 import { checkFunction, checkName, oneOf, suggest } from '../base/input.js';
 import { closedError } from '../records/link.js';
+import type { Declared } from '../roles/candidacy.js';
 import type { Elections } from '../roles/elections.js';
 import { roleOf } from '../roles/roster.js';
-import type { Duty } from '../roles/seat.js';
+import type { Seat } from '../roles/seat.js';
 import type { Spec } from '../schedule/spec.js';
 import { timetableOf } from '../schedule/timetable.js';
 import type { Work } from '../session/stuck.js';
-import { stoppedError, type Term } from '../session/term.js';
+import { stoppedError } from '../session/term.js';
 import { Alarm } from './alarm.js';
-import { JobKeeper, type Task } from './job-keeper.js';
+import { JobKeeper } from './job-keeper.js';
 import { BUILT_IN_STRATEGIES, checkJobOptions, type JobOptions } from './options.js';
 import { JOBS } from './record.js';
 import type { JobHandler } from './run.js';
 import { type Strategy, StrategyGate } from './strategy.js';
-import { traced } from './tracing.js';
+import { Task } from './task.js';
 
 export interface Job {
   readonly name: string;
@@ -69,51 +70,23 @@ export class Scheduler {
       );
     }
 
-    const strategy = this.#strategies.get(settings.definition.strategy);
-    const role = roleOf(name, settings.definition);
-    let term: Term | undefined;
-    const task: Task = {
-      policy: settings.policy,
-      definition: settings.definition,
-      handler: traced(handler),
-      declaredAt: node.clock.now(),
-      declaredIn: node.presence.storeLife,
-      declared: true,
-      mayClaim: () => task.declared && (role === undefined ? fleet.fit : term?.valid === true),
-      gate:
-        typeof strategy === 'function'
-          ? new StrategyGate(node, name, settings.policy.holdTimeMs, strategy, () => keeper.wake())
-          : undefined,
-    };
+    const task = new Task(node, fleet, settings, handler);
     const keeper = this.#keeper(name, task);
-    const duty: Duty = {
-      isBusy: () => keeper.attempts.size > 0,
-      begin: (granted) => {
-        term = granted;
-        keeper.refresh();
-      },
-      end: () => {
-        term = undefined;
-        return keeper.drained();
-      },
-    };
-    const withdraw = fleet.candidacy.declare(name, settings.declaration);
+    const strategy = this.#strategies.get(settings.definition.strategy);
+    if (typeof strategy === 'function') {
+      task.gate = new StrategyGate(node, name, settings.policy.holdTimeMs, strategy, () => keeper.wake());
+    }
+    const entry = fleet.candidacy.declare(name, settings.declaration);
+    const role = roleOf(name, settings.definition);
     const seat = role === undefined ? undefined : elections.seat(role);
-    seat?.add(duty);
+    seat?.add(task);
     keeper.refresh();
 
     let stopped: Promise<void> | undefined;
-    const stop = () => {
-      this.jobs.delete(name);
-      task.declared = false;
-      withdraw();
-      const ended = Promise.all([seat?.remove(duty, 'the job was stopped'), keeper.drained()]);
-      return elections.awaitEnd(() => workOf(keeper), ended);
-    };
     const job: Job = {
       name,
       ready: elections.untilClosed((seat?.known() ?? fleet.candidacy.published()).then(() => keeper.settled())),
-      stop: () => (stopped ??= stop()),
+      stop: () => (stopped ??= this.#stop(task, entry, seat)),
     };
     this.jobs.set(name, job);
     return job;
@@ -133,6 +106,15 @@ export class Scheduler {
 
   work(): Work[] {
     return this.#keepers().flatMap(workOf);
+  }
+
+  #stop(task: Task, entry: Declared, seat: Seat | undefined): Promise<void> {
+    const { keeper } = task;
+    this.jobs.delete(keeper.name);
+    task.declared = false;
+    this.#elections.fleet.candidacy.withdraw(entry);
+    const ended = Promise.all([seat?.remove(task, 'the job was stopped'), keeper.drained()]);
+    return this.#elections.awaitEnd(() => workOf(keeper), ended);
   }
 
   #keepers(): JobKeeper[] {
@@ -156,5 +138,5 @@ export class Scheduler {
 }
 
 function workOf({ attempts }: JobKeeper): Work[] {
-  return [...attempts].map(({ id }) => ({ kind: 'run', name: id }));
+  return attempts.map(({ id }) => ({ kind: 'run', name: id }));
 }

@@ -7,12 +7,10 @@ import type { JobHandler, Run } from './run.js';
 const API = Symbol.for('opentelemetry.js.api.1');
 const ERROR: SpanStatusCode.ERROR = 2;
 
-/** The provider is looked for at each run, so it may be registered after the job is. */
+/** To be called for each run, as the provider may be registered after the job is. */
 export function traced(handler: JobHandler): JobHandler {
-  return (run) => {
-    const provider = (globalThis as { [API]?: { trace?: TracerProvider } })[API]?.trace;
-    return provider ? inSpan(provider.getTracer('soloist'), handler, run) : handler(run);
-  };
+  const provider = (globalThis as { [API]?: { trace?: TracerProvider } })[API]?.trace;
+  return provider ? (run) => inSpan(provider.getTracer('soloist'), handler, run) : handler;
 }
 
 function inSpan(tracer: Tracer, handler: JobHandler, run: Run): Promise<unknown> {

@@ -5,7 +5,7 @@
 // can land whenever the key is absent. Such a key is read again at each renewal.
 import type { SoloistError } from '../base/errors.js';
 import type { Timer } from '../base/runtime.js';
-import type { StoredRecord, Version } from '../stores/contract.js';
+import type { Outcome, StoredRecord, Version } from '../stores/contract.js';
 import { corrupt, type Kind } from './kind.js';
 import type { Link } from './link.js';
 
@@ -19,6 +19,8 @@ export interface Step<T> {
   readonly tell?: 'announce' | 'hint' | undefined;
   /** Called once the store has confirmed this very write. */
   applied?(revision: number): void;
+  /** Asked after that. True saves the next `decide`, unless the keeper has been woken since this one. */
+  isLast?(): boolean;
 }
 
 /** The keepers of one node, by key. */
@@ -125,14 +127,16 @@ export abstract class Keeper<T> {
       this.cancelTimer();
       if (!this.needed && !this.#doubt && !suspects.has(this)) break;
       try {
+        let isLast = false;
         if (this.#stale) await this.#read();
         else {
           const step = this.#nextStep();
           if (!step) continue;
-          await this.#write(step);
+          isLast = this.#conclude(step, await this.#send(step));
         }
         this.failure = undefined;
         failures = 0;
+        if (isLast) continue;
       } catch (error) {
         this.failure = error as SoloistError;
         this.failed(this.failure);
@@ -142,7 +146,9 @@ export abstract class Keeper<T> {
     }
     this.#busy = false;
     if (this.finished && !suspects.has(this) && all.get(this.key) === this) all.delete(this.key);
-    for (const resolve of this.#onSettled?.splice(0) ?? []) resolve();
+    const waiting = this.#onSettled;
+    this.#onSettled = undefined;
+    if (waiting) for (const resolve of waiting) resolve();
   }
 
   #nextStep(): Step<T> | undefined {
@@ -167,22 +173,28 @@ export abstract class Keeper<T> {
     }
   }
 
-  async #write(step: Step<T>): Promise<void> {
-    const { key } = this;
-    const value = step.value === undefined ? undefined : JSON.stringify(step.value);
-    const outcome = await this.link.write({ key, version: this.#version, value, label: step.label });
+  #send({ value, label }: Step<T>): Promise<Outcome> {
+    return this.link.write({ key: this.key, version: this.#version, value: this.#kind.encode(value), label });
+  }
+
+  /** True if nothing is left to decide. */
+  #conclude(step: Step<T>, outcome: Outcome): boolean {
     if (outcome.status === 'unknown') {
       if (!this.#doubt?.tell) this.#doubt = step;
       if (this.#version === undefined) this.#suspect();
       throw outcome.error;
     }
-    if (outcome.status === 'conflict') return this.#see(outcome.current);
+    if (outcome.status === 'conflict') {
+      this.#see(outcome.current);
+      return false;
+    }
     this.#settle();
     this.value = step.value;
-    this.#version = value === undefined ? undefined : outcome.version;
+    this.#version = step.value === undefined ? undefined : outcome.version;
     this.revision = outcome.revision;
-    if (step.tell) this.link[step.tell](key);
+    if (step.tell) this.link[step.tell](this.key);
     step.applied?.(outcome.revision);
+    return step.isLast?.() ?? false;
   }
 
   #see(record: StoredRecord | undefined): void {

@@ -31,13 +31,26 @@ export function fields(checks: Record<string, Check>): Check {
     entries.every(([name, check]) => check((value as Record<string, unknown>)[name]));
 }
 
+/** For a kind whose form in memory is not simply its JSON, parsed. */
+interface Codec<T> {
+  /** Is given what has passed the check. */
+  revive(parsed: unknown): T;
+  encode(value: T): string;
+}
+
 export class Kind<T> {
   readonly name: string;
   readonly #check: Check;
+  readonly #codec: Codec<T>;
 
-  constructor(name: string, check: Check) {
+  constructor(
+    name: string,
+    check: Check,
+    codec: Codec<T> = { revive: (parsed) => parsed as T, encode: JSON.stringify },
+  ) {
     this.name = name;
     this.#check = check;
+    this.#codec = codec;
   }
 
   key(name: string): string {
@@ -52,10 +65,15 @@ export class Kind<T> {
   read(record: StoredRecord): T | undefined {
     try {
       const value: unknown = JSON.parse(record.value);
-      return this.#check(value) ? (value as T) : undefined;
+      return this.#check(value) ? this.#codec.revive(value) : undefined;
     } catch {
       return undefined;
     }
+  }
+
+  /** Undefined, which deletes a record, stays so. */
+  encode(value: T | undefined): string | undefined {
+    return value === undefined ? undefined : this.#codec.encode(value);
   }
 }
 

@@ -97,7 +97,7 @@ export class Link {
       const before = trusted(kind, current);
       const after = change(before);
       if (after === before) return;
-      const outcome = await this.write({ key, version: current?.version, value: after && JSON.stringify(after) });
+      const outcome = await this.write({ key, version: current?.version, value: kind.encode(after) });
       if (outcome.status === 'applied') return;
       if (outcome.status === 'unknown') throw outcome.error;
       current = outcome.current;

@@ -1,4 +1,5 @@
 // Keeps this node's member record and pages in step with what it has declared.
+import { cache } from '../base/cache.js';
 import { digest } from '../base/hash.js';
 import { Keeper, type Keepers, type Step } from '../records/keeper.js';
 import type { Kind } from '../records/kind.js';
@@ -33,12 +34,17 @@ function keeperOf<T>(keepers: Keepers, kind: Kind<T>, name: string): Published<T
   return (keepers.all.get(kind.key(name)) as Published<T> | undefined) ?? new Published(keepers, kind, name);
 }
 
+export interface Declared {
+  readonly name: string;
+  readonly declaration: Declaration;
+}
+
 export class Candidacy {
   ready: boolean;
   /** Called when the store has taken a change. */
   onPublished = () => {};
   readonly #node: Node;
-  readonly #declared = new Set<readonly [name: string, declaration: string]>();
+  readonly #declared = new Set<Declared>();
   #written: Published<unknown>[] = [];
   #pages: { pages: Page[]; digests: string[] } | undefined;
   #scheduled = false;
@@ -48,16 +54,18 @@ export class Candidacy {
     this.ready = ready;
   }
 
-  /** Returns the function that withdraws it. */
-  declare(name: string, declaration: Declaration): () => void {
-    const entry = [name, JSON.stringify(declaration)] as const;
-    const changed = () => {
-      this.#pages = undefined;
-      this.publish();
-    };
+  declare(name: string, declaration: Declaration): Declared {
+    const entry = { name, declaration };
     this.#declared.add(entry);
-    changed();
-    return () => void (this.#declared.delete(entry) && changed());
+    this.#pages = undefined;
+    this.publish();
+    return entry;
+  }
+
+  withdraw(entry: Declared): void {
+    if (!this.#declared.delete(entry)) return;
+    this.#pages = undefined;
+    this.publish();
   }
 
   /** Once for all the changes of one turn of the event loop. */
@@ -98,7 +106,9 @@ export class Candidacy {
   #paginate(): { pages: Page[]; digests: string[] } {
     const groups: Map<string, string[]>[] = [];
     let bytes = PAGE_BYTES;
-    for (const [name, declaration] of this.#declared) {
+    const texts = cache<Declaration, string>(1000);
+    for (const { name, declaration: value } of this.#declared) {
+      const declaration = texts(value, () => JSON.stringify(value));
       if (bytes >= PAGE_BYTES) {
         groups.push(new Map());
         bytes = 0;

@@ -52,10 +52,10 @@ export class Elections {
       throw configError(`This node already campaigns for ${quote(name)}.`, 'Share that handle, or stop it first.');
     }
     this.campaigners.set(name, campaigner);
-    const withdraw = this.fleet.candidacy.declare(name, declaration);
+    const entry = this.fleet.candidacy.declare(name, declaration);
     return () => {
       this.campaigners.delete(name);
-      withdraw();
+      this.fleet.candidacy.withdraw(entry);
     };
   }
 

@@ -175,7 +175,7 @@ export class RoleHandle implements Role {
   async #observe(): Promise<void> {
     this.#seat ??= this.#elections.seat(this.name);
     const seat = this.#seat;
-    seat.observers.add(this.#observer);
+    seat.observe(this.#observer);
     // A job may have this seat already, and the caller has yet to add its listeners.
     await undefined;
     if (this.#seat !== seat) return;

@@ -5,12 +5,12 @@ import { type Place, place } from './placement.js';
 import { type Definition, drainRule, type Page, type Pin, pinRule } from './records.js';
 
 interface Standing {
-  prefer: readonly string[] | undefined;
-  sticky: boolean;
+  readonly prefer: readonly string[] | undefined;
+  readonly sticky: boolean;
   /** How many jobs follow this role here. */
-  jobs: number;
+  readonly jobs: number;
   /** False for a role that is only a job's own. */
-  named: boolean;
+  readonly named: boolean;
 }
 
 export interface Duties {
@@ -35,21 +35,31 @@ export function roleOf(job: string, { strategy, role }: Definition): string | un
   return strategy === 'leader' ? (role ?? job) : undefined;
 }
 
+function together(a: Standing, b: Standing): Standing {
+  return {
+    prefer: a.prefer ?? b.prefer,
+    sticky: a.sticky || b.sticky,
+    jobs: a.jobs + b.jobs,
+    named: a.named || b.named,
+  };
+}
+
 export function toDuties(id: string, pages: readonly Page[]): Duties {
   const roles = new Map<string, Standing>();
   const jobs = new Map<string, Definition>();
   for (const [{ prefer, sticky, job }, names] of pages.flat()) {
+    const alone: Standing = {
+      prefer,
+      sticky: sticky === true,
+      jobs: job ? 1 : 0,
+      named: !job || job.role !== undefined,
+    };
     for (const name of names) {
       if (job) jobs.set(name, job);
       const role = job ? roleOf(name, job) : name;
       if (role === undefined) continue;
       const before = roles.get(role);
-      roles.set(role, {
-        prefer: before?.prefer ?? prefer,
-        sticky: before?.sticky || sticky === true,
-        jobs: (before?.jobs ?? 0) + (job ? 1 : 0),
-        named: before?.named || !job || job.role !== undefined,
-      });
+      roles.set(role, before ? together(before, alone) : alone);
     }
   }
   return { id, roles, jobs };

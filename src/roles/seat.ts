@@ -38,13 +38,12 @@ interface Tenure {
 
 export class Seat extends Keeper<RoleRecord> {
   readonly role: string;
-  /** Called after each look at the record. */
-  readonly observers = new Set<() => void>();
   readonly #node: Node;
   readonly #fleet: Fleet;
   readonly #duties = new Set<Duty>();
   /** Duties that have left in mid-term, until their work ends. */
-  readonly #leaving = new Set<Promise<unknown>>();
+  #leaving: Set<Promise<unknown>> | undefined;
+  #observers: Set<() => void> | undefined;
   #tenure: Tenure | undefined;
   #successor: Successor | undefined;
   #vacancy: { revision: number; since: number } | undefined;
@@ -103,8 +102,14 @@ export class Seat extends Keeper<RoleRecord> {
     await ending;
   }
 
+  /** `observer` is called after each look at the record. */
+  observe(observer: () => void): void {
+    this.#observers ??= new Set();
+    this.#observers.add(observer);
+  }
+
   unobserve(observer: () => void): void {
-    this.observers.delete(observer);
+    this.#observers?.delete(observer);
     if (!this.needed) this.#becomeKnown();
     this.wake();
   }
@@ -133,7 +138,7 @@ export class Seat extends Keeper<RoleRecord> {
   }
 
   protected get needed(): boolean {
-    return this.#duties.size > 0 || this.observers.size > 0 || !!this.#tenure || this.#namesThisSession();
+    return this.#duties.size > 0 || !!this.#observers?.size || !!this.#tenure || this.#namesThisSession();
   }
 
   protected override failed(error: SoloistError): void {
@@ -154,7 +159,7 @@ export class Seat extends Keeper<RoleRecord> {
   }
 
   #looked(): void {
-    for (const observer of this.observers) observer();
+    for (const observer of this.#observers ?? []) observer();
     const { roster } = this.#fleet;
     const listed = roster.member(this.#node.presence.session?.id)?.duties.roles.has(this.role);
     if (this.#duties.size === 0 || listed) this.#becomeKnown();
@@ -243,6 +248,7 @@ export class Seat extends Keeper<RoleRecord> {
   async #leave(duty: Duty, why: string): Promise<void> {
     if (duty.showsTerm && this.#tenure) this.#tenure.spent = true;
     const work = duty.end(stoppedError(why));
+    this.#leaving ??= new Set();
     this.#leaving.add(work);
     await work;
     this.#leaving.delete(work);
@@ -251,7 +257,7 @@ export class Seat extends Keeper<RoleRecord> {
   async #end({ term, over }: Tenure, reason: SoloistError): Promise<void> {
     const work = [...this.#duties].map((duty) => duty.end(reason));
     this.#node.events.emit('revoked', { role: this.role, token: term.token, reason });
-    await Promise.all([...work, ...this.#leaving]);
+    await Promise.all([...work, ...(this.#leaving ?? [])]);
     term.finish();
     this.#tenure = undefined;
     this.wake();

@@ -1,8 +1,9 @@
 // A schedule as the user writes it, and as a job's record stores it.
+
+import { cache } from '../base/cache.js';
 import { type Duration, formatMs, toMs } from '../base/duration.js';
 import { configError, quote } from '../base/errors.js';
 import { oneOf, suggest } from '../base/input.js';
-import { cache } from './cache.js';
 import { DIALECTS, type Dialect, inferDialect, MACROS, readCron } from './dialects.js';
 import { zoneOf } from './zone.js';
 
@@ -39,6 +40,13 @@ const MAX_CRON_LENGTH = 1000;
 
 const cronSpecs = cache<string, Spec>(20_000);
 
+const specs = cache<string, Spec>(20_000);
+
+/** One object for equal specs, which makes them cheap to keep and to compare. */
+export function shared(spec: Spec): Spec {
+  return specs(JSON.stringify(spec), () => Object.freeze(spec));
+}
+
 /** Checks a schedule, and passes over any other keys. */
 export function toSpec(schedule: Schedule): Spec {
   const { cron, dialect, timezone, every, delay, at } = schedule;
@@ -50,15 +58,15 @@ export function toSpec(schedule: Schedule): Spec {
   if (kind !== 'cron') {
     const stray = (['timezone', 'dialect'] as const).find((key) => schedule[key] !== undefined);
     if (stray) throw configError(`${stray}: has no effect on ${kind}.`, 'Remove it, or use cron.');
-    if (kind === 'at') return { at: toInstant(at, 'at') };
-    return kind === 'every' ? { everyMs: toMs(every, 'every', 1) } : { delayMs: toMs(delay, 'delay', 1) };
+    if (kind === 'at') return shared({ at: toInstant(at, 'at') });
+    return shared(kind === 'every' ? { everyMs: toMs(every, 'every', 1) } : { delayMs: toMs(delay, 'delay', 1) });
   }
   if (typeof cron !== 'string' || cron.length > MAX_CRON_LENGTH) {
     throw configError(`cron: is not text of at most ${MAX_CRON_LENGTH} characters.`, 'Write it as "0 14 * * *".');
   }
   if (dialect !== undefined) oneOf(dialect, 'dialect', DIALECTS);
   if (timezone !== undefined) zoneOf(timezone);
-  return cronSpecs(`${dialect} ${timezone} ${cron}`, () => Object.freeze(cronSpec(cron, dialect, timezone)));
+  return cronSpecs(`${dialect} ${timezone} ${cron}`, () => shared(cronSpec(cron, dialect, timezone)));
 }
 
 function cronSpec(text: string, dialect: Dialect | undefined, timezone: string | undefined): Spec {

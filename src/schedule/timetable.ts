@@ -1,5 +1,5 @@
 // The ticks of a schedule. Pure: instants are milliseconds since the epoch.
-import { cache } from './cache.js';
+import { cache } from '../base/cache.js';
 import { atFixedTimes, inRealTime } from './daylight-saving.js';
 import { type Fields, readCron } from './dialects.js';
 import { EARLIEST_MS, LATEST_MS, type Spec } from './spec.js';

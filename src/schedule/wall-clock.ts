@@ -1,6 +1,6 @@
 // The readings of a wall clock that match a cron expression. A reading is in seconds, counted as if it were UTC.
 import { Cron } from 'croner';
-import { cache } from './cache.js';
+import { cache } from '../base/cache.js';
 import type { Fields } from './dialects.js';
 
 export const DAY = 86_400;

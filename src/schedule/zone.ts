@@ -1,6 +1,7 @@
 // A time zone's offsets from UTC, as Intl knows them. Instants and offsets are in seconds.
+
+import { cache } from '../base/cache.js';
 import { configError, quote } from '../base/errors.js';
-import { cache } from './cache.js';
 
 /** From `at` on, the offset is `after`. */
 export interface Change {

@@ -61,7 +61,7 @@ export const MUTANTS = [
     check: 'work-first',
     needs: [hasRole, suffers('yieldRole')],
     file: 'roles/seat.js',
-    text: 'await Promise.all([...work, ...this.#leaving]);',
+    text: 'await Promise.all([...work, ...(this.#leaving ?? [])]);',
     replacement: 'await undefined;',
   },
   {

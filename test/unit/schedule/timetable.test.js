@@ -1,7 +1,7 @@
 import { Cron } from 'croner';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { cache } from '../../../src/schedule/cache.js';
+import { cache } from '../../../src/base/cache.js';
 import { toSpec } from '../../../src/schedule/spec.js';
 import { timetableOf } from '../../../src/schedule/timetable.js';
 import { WallClock } from '../../../src/schedule/wall-clock.js';
