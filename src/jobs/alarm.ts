@@ -2,6 +2,9 @@
 import type { Runtime, Timer } from '../base/runtime.js';
 import type { StoreClock } from '../session/store-clock.js';
 
+/** Between slices the first runs start, renewals go out, and the application has its turn. */
+const AT_A_TIME = 100;
+
 export interface Sleeper {
   ring(): void;
 }
@@ -48,11 +51,22 @@ export class Alarm {
   }
 
   #ring(): void {
-    const due = this.#times.splice(this.#placeOf(this.#clock.now())).reverse();
-    const sleepers = due.flatMap((time) => [...(this.#sleepers.get(time) ?? [])]);
-    for (const time of due) this.#sleepers.delete(time);
-    for (const sleeper of sleepers) sleeper.ring();
-    this.arm();
+    if (this.#stopped) return;
+    const due = this.#dueBy(this.#clock.now());
+    for (const [sleeper, time] of due) this.move(sleeper, time, Infinity);
+    for (const [sleeper] of due) sleeper.ring();
+    if (due.length < AT_A_TIME) this.arm();
+    else this.#runtime.defer(() => this.#ring());
+  }
+
+  /** The earliest slice. */
+  #dueBy(now: number): [Sleeper, number][] {
+    const due: [Sleeper, number][] = [];
+    for (let index = this.#times.length - 1; (this.#times[index] ?? Infinity) <= now; index--) {
+      const time = this.#times[index] as number;
+      for (const sleeper of this.#sleepers.get(time) ?? []) if (due.push([sleeper, time]) === AT_A_TIME) return due;
+    }
+    return due;
   }
 
   /** The index of the first time that is not later than `time`. */

@@ -1,5 +1,6 @@
 // Edits to a job's record. The stored value is never touched, since a write may be refused.
 import type { Outcome } from '../base/events.js';
+import { NONE } from '../base/lists.js';
 import { timetableOf } from '../schedule/timetable.js';
 import type { Detail, Entry, JobRecord, Lane, Pending, Running } from './record.js';
 import type { Stretch } from './ticks.js';
@@ -18,7 +19,7 @@ export class Draft {
   }
 
   get queue(): readonly Pending[] {
-    return this.record.queue ?? [];
+    return this.record.queue ?? NONE;
   }
 
   set queue(queue: readonly Pending[]) {
@@ -27,7 +28,7 @@ export class Draft {
   }
 
   get running(): readonly Running[] {
-    return this.record.running ?? [];
+    return this.record.running ?? NONE;
   }
 
   set running(running: readonly Running[]) {

@@ -1,6 +1,7 @@
 // This node's side of one job: it carries out plans, starts the runs that they claim, and collects the results.
 import { type Deferred, deferred } from '../base/deferred.js';
 import type { SoloistError } from '../base/errors.js';
+import { NONE, without } from '../base/lists.js';
 import { Keeper, type Step } from '../records/keeper.js';
 import type { Fleet } from '../roles/fleet.js';
 import type { Node } from '../session/node.js';
@@ -19,9 +20,6 @@ import { dueAt } from './ticks.js';
 const CARRY_MS = 1000;
 /** History moves out between ticks, when the store is idle. */
 const SPILL_AFTER_MS = 400;
-
-/** Most keepers are idle, and share this in place of an empty list each. */
-const NONE: readonly never[] = [];
 
 export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   readonly name: string;
@@ -227,14 +225,14 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     const { handler, policy } = this.#task;
     const attempt = new Attempt(this.#node, trust, this.name, entry, token);
     const plainTick = entry.request === undefined && entry.attempt === undefined;
-    this.attempts = [...this.attempts, attempt];
+    this.attempts = this.attempts.concat(attempt);
     const performed = attempt.perform(
       handler,
       policy.timeoutMs,
       plainTick ? dueAt(this.name, record, entry.at) : entry.startedAt,
     );
     void performed.then((result) => {
-      this.attempts = this.attempts.length === 1 ? NONE : this.attempts.filter((other) => other !== attempt);
+      this.attempts = without(this.attempts, attempt);
       this.#results = this.#results.concat(result);
       // A plan made now would only decide to wait for the alarm, while other jobs' claims queue behind it.
       const { value } = this;

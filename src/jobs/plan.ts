@@ -3,6 +3,7 @@
 // The write is the claim. It moves the cursor, adds the `running` entry and logs what was passed over, all on one
 // version, so a tick cannot be claimed twice or vanish, whoever tries and whatever they believe about leadership.
 import type { Outcome } from '../base/events.js';
+import { without } from '../base/lists.js';
 import { timetableOf } from '../schedule/timetable.js';
 import { Draft } from './draft.js';
 import { LONGEST_LOG } from './history.js';
@@ -137,7 +138,7 @@ export class Plan extends Draft {
       if (this.#at.isHere(entry)) continue;
       if (entry.session === session) {
         // A claim of ours whose reply was lost. It never started, so it is owed as it was.
-        this.running = this.running.filter((other) => other !== entry);
+        this.running = without(this.running, entry);
         this.#requeue(entry, entry.attempt);
       } else if (active && this.#at.isDead(entry.session)) {
         this.#close(entry, now);
@@ -148,7 +149,7 @@ export class Plan extends Draft {
   }
 
   #close(entry: Running, endedAt: number): void {
-    this.running = this.running.filter((other) => other !== entry);
+    this.running = without(this.running, entry);
     const laneExists = entry.lane === undefined || this.record.lanes?.[entry.lane];
     if ('delayMs' in this.record.spec && laneExists) this.setLane(entry.lane, { finishedAt: endedAt });
   }
@@ -170,7 +171,7 @@ export class Plan extends Draft {
     if (lane && !this.record.lanes?.[lane.id]) this.setLane(lane.id, { cursor: lane.since });
     for (const work of this.queue) {
       if (work.lane === undefined || !isDead(work.lane)) continue;
-      this.queue = this.queue.filter((other) => other !== work);
+      this.queue = without(this.queue, work);
       this.logPassed(ticksOf(work, this.record), 'missed', 'its node left', work);
     }
     if (!this.record.lanes) return;
@@ -243,7 +244,7 @@ export class Plan extends Draft {
 
   #makeWay(current: (work: Pending) => boolean): void {
     for (const work of this.queue.filter((other) => current(other) && !other.request)) {
-      this.queue = this.queue.filter((other) => other !== work);
+      this.queue = without(this.queue, work);
       this.logPassed(ticksOf(work, this.record), 'skipped', 'a later tick replaced it', work);
     }
     for (const entry of this.running.filter((other) => current(other) && !other.replaced)) {
@@ -321,27 +322,28 @@ export class Plan extends Draft {
     const { at, reason, request, attempt } = work;
     this.#take(work, at);
     this.start = { at, reason, request, attempt, lane: this.#laneId, session, node, startedAt: now };
-    this.running = [...this.running, this.start];
+    this.running = this.running.concat(this.start);
   }
 
   #findWake(): void {
     const { now, job, gate, policy } = this.#at;
     const { record } = this;
-    const wake = (at: number) => {
-      if (at > now) this.wakeAt = Math.min(this.wakeAt, at);
-    };
     let tick = this.#delayed ? undefined : nextTick(record, this.#lane);
     if (tick !== undefined && gate && dueAt(job, record, tick) <= now) {
-      wake(dueAt(job, record, tick) + gate.patienceMs);
+      this.#wake(dueAt(job, record, tick) + gate.patienceMs);
       tick = timetableOf(record.spec).next(this.#due(now)?.last ?? now);
     }
-    if (tick !== undefined) wake(dueAt(job, record, tick));
-    for (const work of this.queue) if (work.notBefore && this.#mayRun(work)) wake(work.notBefore);
+    if (tick !== undefined) this.#wake(dueAt(job, record, tick));
+    for (const work of this.queue) if (work.notBefore && this.#mayRun(work)) this.#wake(work.notBefore);
 
     const elsewhere = this.running.some((entry) => !this.#at.isHere(entry) && entry !== this.start);
     // That run may leave a retry, and its node may have stopped claiming by the time that it is due.
     const mayRetry = policy.retry.attempts > 1 && this.#laneId === undefined;
     this.waitsOnOthers = elsewhere && (mayRetry || this.#delayed || this.queue.some((work) => this.#mayRun(work)));
-    if (this.waitsOnOthers) wake(now + LOOK_AGAIN_MS);
+    if (this.waitsOnOthers) this.#wake(now + LOOK_AGAIN_MS);
+  }
+
+  #wake(at: number): void {
+    if (at > this.#at.now) this.wakeAt = Math.min(this.wakeAt, at);
   }
 }

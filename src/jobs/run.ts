@@ -3,6 +3,7 @@ import { formatMs } from '../base/duration.js';
 import { hasCode, messageOf, SoloistError } from '../base/errors.js';
 import type { Outcome, RunEvent, RunReason } from '../base/events.js';
 import { outsideLocks } from '../base/lock-scope.js';
+import type { Timer } from '../base/runtime.js';
 import type { Node } from '../session/node.js';
 import { Hold, type Term } from '../session/term.js';
 import type { Trust } from '../session/trust.js';
@@ -85,17 +86,9 @@ export class Attempt extends Hold implements Run {
   async perform(handler: JobHandler, timeoutMs: number | undefined, dueAt: number): Promise<Result> {
     const { runtime, clock, events } = this.#node;
     const latenessMs = clock.now() - dueAt;
-    const event = (): RunEvent => {
-      const { job, id, scheduledAt, attempt, reason, token } = this;
-      return { job, id, scheduledAt, attempt, reason, token, latenessMs };
-    };
-    if (events.has('runStarted')) events.emit('runStarted', event());
+    if (events.has('runStarted')) events.emit('runStarted', this.#event(latenessMs));
     const startedAt = runtime.monotonic();
-    const timeOut = () => {
-      const problem = `The run passed its timeout of ${formatMs(timeoutMs ?? 0)}.`;
-      this.abort(new SoloistError('SOLOIST_TIMEOUT', problem, ''));
-    };
-    const timer = timeoutMs === undefined ? undefined : runtime.setTimer(timeoutMs, timeOut);
+    const timer = timeoutMs === undefined ? undefined : this.#abortAfter(timeoutMs);
     let outcome: Outcome = 'succeeded';
     let error: unknown;
     try {
@@ -116,7 +109,12 @@ export class Attempt extends Hold implements Run {
     this.#unstick?.();
     if (events.has('runEnded')) {
       const durationMs = runtime.monotonic() - startedAt;
-      events.emit('runEnded', { ...event(), outcome, durationMs, ...(outcome !== 'succeeded' && { error }) });
+      events.emit('runEnded', {
+        ...this.#event(latenessMs),
+        outcome,
+        durationMs,
+        ...(outcome !== 'succeeded' && { error }),
+      });
     }
     const detail =
       outcome === 'succeeded'
@@ -124,5 +122,17 @@ export class Attempt extends Hold implements Run {
         : { error: clip(messageOf(error), ERROR_BYTES, 'start'), ...this.#reported };
     const interrupted = outcome === 'aborted';
     return { run: this.entry, outcome, endedAt: clock.now(), token: this.token, detail, interrupted };
+  }
+
+  #event(latenessMs: number): RunEvent {
+    const { job, id, scheduledAt, attempt, reason, token } = this;
+    return { job, id, scheduledAt, attempt, reason, token, latenessMs };
+  }
+
+  #abortAfter(timeoutMs: number): Timer {
+    return this.#node.runtime.setTimer(timeoutMs, () => {
+      const problem = `The run passed its timeout of ${formatMs(timeoutMs)}.`;
+      this.abort(new SoloistError('SOLOIST_TIMEOUT', problem, ''));
+    });
   }
 }

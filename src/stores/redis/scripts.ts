@@ -23,27 +23,34 @@ return redis.call('HGET', KEYS[1], 'changes') and 1 or 0`);
 export const NOW = script(`return redis.call('TIME')`);
 
 /**
- * For each write a key, and in ARGV a name, a version and a value, with '' for none. A field holds 'REVISION VALUE'.
+ * For each run of writes to one kind: a key, and in ARGV their count, their names, then the version and the value of
+ * each, with '' for none. A field holds 'REVISION VALUE'.
  * Returns the revision, alone or followed by the index and the current field of each conflict.
  */
 export const WRITE = script(`${ADVANCE}
 local revision, refused
-for i = 1, #KEYS - 1 do
-  local hash, name, value = KEYS[i + 1], ARGV[3 * i - 2], ARGV[3 * i]
-  local current = redis.call('HGET', hash, name)
-  if (current and string.match(current, '^%d+') or '') ~= ARGV[3 * i - 1] then
-    if not refused then
-      ${ON_PRIMARY}
-      refused = {''}
+local at, before = 1, 0
+for k = 2, #KEYS do
+  local count, set, size = tonumber(ARGV[at]), {}, 0
+  local currents = redis.call('HMGET', KEYS[k], unpack(ARGV, at + 1, at + count))
+  for i = 1, count do
+    local current, value = currents[i], ARGV[at + count + 2 * i]
+    if (current and string.match(current, '^%d+') or '') ~= ARGV[at + count + 2 * i - 1] then
+      if not refused then
+        ${ON_PRIMARY}
+        refused = {''}
+      end
+      refused[#refused + 1] = before + i - 1
+      refused[#refused + 1] = current or ''
+    elseif value == '' then
+      redis.call('HDEL', KEYS[k], ARGV[at + i])
+    else
+      revision = revision or advance('revision')
+      set[size + 1], set[size + 2], size = ARGV[at + i], revision .. ' ' .. value, size + 2
     end
-    refused[#refused + 1] = i - 1
-    refused[#refused + 1] = current or ''
-  elseif value == '' then
-    redis.call('HDEL', hash, name)
-  else
-    revision = revision or advance('revision')
-    redis.call('HSET', hash, name, revision .. ' ' .. value)
   end
+  if size > 0 then redis.call('HSET', KEYS[k], unpack(set)) end
+  at, before = at + 3 * count + 1, before + count
 end
 if not refused then return revision or '0' end
 refused[1] = revision or '0'

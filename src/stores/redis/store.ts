@@ -30,6 +30,19 @@ function toRecord(key: string, field: string): StoredRecord | undefined {
   return { key, value: field.slice(space + 1), version: revision, revision };
 }
 
+function runsOfOneKind(writes: readonly Write[]): [Write, ...Write[]][] {
+  const runs: [Write, ...Write[]][] = [];
+  let prefix: string | undefined;
+  for (const write of writes) {
+    if (prefix !== undefined && write.key.startsWith(prefix)) runs.at(-1)?.push(write);
+    else {
+      prefix = write.key.slice(0, write.key.indexOf('/') + 1);
+      runs.push([write]);
+    }
+  }
+  return runs;
+}
+
 function toOutcomes(writes: readonly Write[], reply: string | string[]): Outcome[] {
   const revision = Number(typeof reply === 'string' ? reply : reply[0]);
   const outcomes = new Array<Outcome>(writes.length).fill({ status: 'applied', version: revision, revision });
@@ -147,9 +160,13 @@ export async function openStore(dialer: Dialer, settings: Settings, options: Ope
       return [...found.values()];
     },
     write(writes) {
-      const args = [String(writes.length + 1), state];
-      for (const { key } of writes) args.push(hashOf(key));
-      for (const { key, version, value } of writes) args.push(nameOf(key), String(version ?? ''), value ?? '');
+      const runs = runsOfOneKind(writes);
+      const args = [String(runs.length + 1), state, ...runs.map(([{ key }]) => hashOf(key))];
+      for (const run of runs) {
+        args.push(String(run.length));
+        for (const { key } of run) args.push(nameOf(key));
+        for (const { version, value } of run) args.push(String(version ?? ''), value ?? '');
+      }
       return call<string | string[]>(lua.WRITE, args).then(
         (reply) => toOutcomes(writes, reply),
         (error: SoloistError) => writes.map(() => ({ status: 'unknown', error })),
