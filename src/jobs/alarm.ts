@@ -3,7 +3,7 @@ import type { Runtime, Timer } from '../base/runtime.js';
 import type { StoreClock } from '../session/store-clock.js';
 
 /** Between slices the first runs start, renewals go out, and the application has its turn. */
-const AT_A_TIME = 100;
+const AT_A_TIME = 250;
 
 export interface Sleeper {
   ring(): void;

@@ -15,8 +15,8 @@ const expiry = (ms: string | number) => `clock_timestamp() + ${ms} * interval '1
 
 // A text column cannot hold NUL.
 const encode = (name: string) => name.replace(/[%\0]/g, encodeURIComponent);
-// Dollar quotes need no escaping once no dollar is left, and a batch is full of backslashes.
-const json = (value: unknown) => `$$${JSON.stringify(value).replaceAll('$', '\\u0024')}$$`;
+const texts = (list: readonly (string | undefined)[]) =>
+  `ARRAY[${list.map((text) => (text === undefined ? 'NULL' : literal(text)))}]::text[]`;
 
 export function postgresDialect(
   schema: string,
@@ -30,7 +30,7 @@ export function postgresDialect(
   const begin = writing(timeoutMs);
   const notify = (payload: string) => `pg_notify('${channelOf(schema, name)}', ${payload})`;
   const hint = (lists: string[]) =>
-    `SELECT ${notify('payload')} FROM json_array_elements_text(${json(lists.map((keys) => `{"keys":${keys}}`))}) payload`;
+    `SELECT ${notify('payload')} FROM unnest(${texts(lists.map((keys) => `{"keys":${keys}}`))}) payload`;
 
   // A create inserts its row at revision 0, and is then a replace like any other. So its revision is drawn while it
   // holds the key, after any earlier deletion has raised a floor. Drawn sooner, it could land after a higher one.
@@ -39,15 +39,14 @@ export function postgresDialect(
   // waits for a batch that is at an earlier one. The lateral lookup, the upsert and ctid leave the planner no
   // join to get wrong when its statistics are stale.
   function write(writes: readonly Write[]): string {
-    const batch = writes.map(({ key, version, value }, index) => ({
-      place: index + 1,
+    const batch = writes.map(({ key, version, value }) => ({
       name: encode(key),
-      version: version ?? 0,
+      version: Number(version ?? 0),
       value,
     }));
     const created = batch.filter((each) => each.version === 0).map((each) => each.name);
     const reserve = `INSERT INTO ${records} (cluster, name, revision, value)
-      SELECT ${cluster}, name, 0, '' FROM json_array_elements_text(${json(created)}) name
+      SELECT ${cluster}, name, 0, '' FROM unnest(${texts(created)}) name
       ORDER BY name COLLATE "C" ON CONFLICT DO NOTHING;`;
     const remove = `, deleted AS (
         DELETE FROM ${records} WHERE ctid = ANY (ARRAY(SELECT ctid FROM held WHERE value IS NULL)) RETURNING revision
@@ -61,7 +60,11 @@ export function postgresDialect(
         SELECT w.*, r.ctid, greatest(${MICROS}, w.version + 1,
           (SELECT max(value) + 1 FROM ${counters} WHERE ${ours} AND name <> 'changes')) AS revision
         FROM (
-          SELECT * FROM json_to_recordset(${json(batch)}) AS (place int, name text, version bigint, value text)
+          SELECT * FROM unnest(
+            ${texts(batch.map(({ name }) => name))},
+            '{${batch.map(({ version }) => version)}}'::bigint[],
+            ${texts(batch.map(({ value }) => value))}
+          ) WITH ORDINALITY AS given (name, version, value, place)
           ORDER BY name COLLATE "C"
         ) w, LATERAL (
           SELECT ctid FROM ${records} WHERE ${ours} AND name = w.name AND revision = w.version FOR UPDATE
@@ -101,7 +104,7 @@ export function postgresDialect(
     listSessions: `SELECT id, node, (${EXPIRED})::int FROM ${sessions} WHERE ${ours}`,
     declareDead: (id) => `${begin} DELETE FROM ${sessions} WHERE ${session(id)} AND ${EXPIRED};
       SELECT 1 FROM ${sessions} WHERE ${session(id)}`,
-    get: (keys) => `SELECT r.* FROM json_array_elements_text(${json(keys.map(encode))}) wanted,
+    get: (keys) => `SELECT r.* FROM unnest(${texts(keys.map(encode))}) wanted,
       LATERAL (SELECT name, revision, value FROM ${records} WHERE ${ours} AND name = wanted LIMIT 1) r`,
     // 0 is the character after the slash.
     list: (kind) => `SELECT name, revision, value FROM ${records}
