@@ -193,6 +193,24 @@ export function conformance(server, { lacks = [] } = {}) {
       ]);
     });
 
+    test('a batch may mix kinds in any order, and its conflicts keep their places', async () => {
+      const [store] = await several(1);
+      const [job, role] = await applyAll(store, [create('jobs/b', 'job'), create('roles/a', 'role')]);
+      const keys = ['jobs/a', 'jobs/b', 'job/a', 'roles/b', 'roles/a', 'jobs/c'];
+      const outcomes = await inBatches(
+        store,
+        'write',
+        keys.map((key) => create(key, key)),
+      );
+      expect(statuses(outcomes)).toEqual(['applied', 'conflict', 'applied', 'applied', 'conflict', 'applied']);
+      expect([outcomes[1].current, outcomes[4].current]).toEqual([
+        record('jobs/b', 'job', job),
+        record('roles/a', 'role', role),
+      ]);
+      const values = (await inBatches(store, 'get', keys)).map(({ value }) => value);
+      expect(values).toEqual(['jobs/a', 'job', 'job/a', 'roles/b', 'role', 'jobs/c']);
+    });
+
     test('of racing creates, replaces and deletes, exactly one applies to each key', async () => {
       const stores = await several(4);
       const keys = range(Math.min(8, stores[0].maxBatch), (index) => `locks/${index}`);
