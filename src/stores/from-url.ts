@@ -8,21 +8,22 @@ type Loader = () => Promise<{
   openUrl(url: string, options: OpenOptions): Promise<Store>;
 }>;
 
-// Each scheme's folder. Loaded on use, so that importing the library loads no driver.
-const FOLDERS: Record<string, string> = {
-  sqlite: 'sqlite',
-  postgres: 'postgres',
-  postgresql: 'postgres',
-  mysql: 'mysql',
-  mariadb: 'mysql',
-  redis: 'redis',
-  rediss: 'redis',
-  zookeeper: 'zookeeper',
-  kubernetes: 'kubernetes',
-};
-const LOADERS = new Map<string, Loader>(
-  Object.entries(FOLDERS).map(([scheme, folder]) => [scheme, () => import(/* @vite-ignore */ `./${folder}/open.js`)]),
-);
+const postgres = () => import('./postgres/open.js');
+const mysql = () => import('./mysql/open.js');
+const redis = () => import('./redis/open.js');
+
+// By scheme. Loaded on use, so that importing the library loads no driver.
+const LOADERS = new Map<string, Loader>([
+  ['sqlite', () => import('./sqlite/open.js')],
+  ['postgres', postgres],
+  ['postgresql', postgres],
+  ['mysql', mysql],
+  ['mariadb', mysql],
+  ['redis', redis],
+  ['rediss', redis],
+  ['zookeeper', () => import('./zookeeper/open.js')],
+  ['kubernetes', () => import('./kubernetes/open.js')],
+]);
 
 export function kindOf(url: string): { kind: string; load: Loader } {
   const scheme = /^([a-z][a-z0-9+.-]*):/i.exec(url)?.[1]?.toLowerCase();

@@ -20,7 +20,6 @@ export const MUTANTS = [
     name: 'no deadline check',
     check: 'one-holder',
     needs: [hasRole, suffers('freeze')],
-    file: 'session/trust.js',
     text: 'Math.max(0, this.#deadline - this.runtime.monotonic())',
     replacement: 'Math.max(1, this.#deadline - this.runtime.monotonic())',
   },
@@ -28,7 +27,6 @@ export const MUTANTS = [
     name: 'trust that outlasts the ttl',
     check: 'one-holder',
     needs: [hasRole, suffers('freeze')],
-    file: 'session/trust.js',
     text: '(1 - MARGIN)',
     replacement: '(1 + 3 * MARGIN)',
   },
@@ -36,7 +34,6 @@ export const MUTANTS = [
     name: 'no abort at the deadline',
     check: 'signal',
     needs: [hasRole, suffers('partition')],
-    file: 'session/trust.js',
     text: 'this.remainingMs - 2',
     replacement: 'this.remainingMs + this.ttlMs',
   },
@@ -44,15 +41,13 @@ export const MUTANTS = [
     name: 'takeover without declaring death',
     check: 'one-holder',
     needs: [hasLock],
-    file: 'session/liveness.js',
-    text: "return 'unknown';",
-    replacement: "return 'dead';",
+    text: 'return "unknown";',
+    replacement: 'return "dead";',
   },
   {
     name: 'release without the term check',
     check: 'one-holder',
     needs: [({ roles }) => roles.some(({ lead }) => lead), ({ weather }) => weather.writes > 0.2],
-    file: 'roles/seat.js',
     text: 'this.#namesThisSession() ? this.#release',
     replacement: '(this.#namesThisSession() || this.#successor) ? this.#release',
   },
@@ -60,31 +55,29 @@ export const MUTANTS = [
     name: 'release before the work has ended',
     check: 'work-first',
     needs: [hasRole, suffers('yieldRole')],
-    file: 'roles/seat.js',
-    text: 'await Promise.all([...work, ...(this.#leaving ?? [])]);',
+    text: 'await Promise.all([...work, ...this.#leaving ?? []]);',
     replacement: 'await undefined;',
   },
   {
     name: 'an unconditional claim',
     check: 'one-claim',
     needs: [hasJob(({ strategy }) => strategy === 'race')],
-    file: 'records/keeper.js',
-    text: 'version: this.#version, value',
-    replacement: "version: key.startsWith('jobs/') ? (await this.link.get(key))?.version : this.#version, value",
+    text: 'return this.link.write({\n\t\t\tkey: this.key,\n\t\t\tversion: this.#version,',
+    replacement: `const write = async (given) => this.link.write(
+      given.key.startsWith("jobs/") ? { ...given, version: (await this.link.get(given.key))?.version } : given);
+      return write({ key: this.key, version: this.#version,`,
   },
   {
     name: 'an ignored unknown write',
     check: 'recovery',
     needs: [hasLock, ({ weather }) => weather.writes > 0.2],
-    file: 'records/keeper.js',
-    text: "if (outcome.status === 'unknown') {",
-    replacement: "if (outcome.status === 'unknown') { throw outcome.error;",
+    text: 'if (outcome.status === "unknown") {',
+    replacement: 'if (outcome.status === "unknown") { throw outcome.error;',
   },
   {
     name: 'a lock token counted by its node',
     check: 'tokens',
     needs: [hasLock],
-    file: 'locks/lock-keeper.js',
     text: 'claim.grant(session, this.revision)',
     replacement: 'claim.grant(session, id)',
   },
@@ -92,15 +85,13 @@ export const MUTANTS = [
     name: 'missed ticks not logged',
     check: 'accounting',
     needs: [hasJob(({ catchUp }) => catchUp === 'latest'), suffers('outage')],
-    file: 'jobs/plan.js',
-    text: "this.logPassed(missed, 'missed', 'no node claimed it in time');",
+    text: 'this.logPassed(missed, "missed", "no node claimed it in time");',
     replacement: '',
   },
   {
     name: "overlap judged from one node's runs",
     check: 'overlap',
     needs: [hasJob(({ strategy, overlap }) => strategy === 'race' && overlap === 'queue')],
-    file: 'jobs/plan.js',
     text: 'this.running.some(blocks)',
     replacement: 'this.running.some((entry) => entry.session === session)',
   },
@@ -108,7 +99,6 @@ export const MUTANTS = [
     name: "ticks timed by the host's clock",
     check: 'not-early',
     needs: [hasJob(() => true)],
-    file: 'session/store-clock.js',
     text: 'Math.floor(this.#link.runtime.monotonic() + this.#offsetMs)',
     replacement: 'Date.now()',
   },
@@ -116,31 +106,27 @@ export const MUTANTS = [
     name: 'no revoked event on a loss',
     check: 'alternation',
     needs: [hasRole, suffers('freeze')],
-    file: 'roles/role.js',
-    text: "this.#events.emit('revoked'",
-    replacement: "if (reason.code !== 'SOLOIST_LOST') this.#events.emit('revoked'",
+    text: 'this.#events.emit("revoked"',
+    replacement: 'if (reason.code !== "SOLOIST_LOST") this.#events.emit("revoked"',
   },
   {
     name: 'a run given up at its timeout',
     check: 'work-first',
     needs: [hasJob(({ timeout }) => timeout)],
-    file: 'jobs/run.js',
-    text: "this.abort(new SoloistError('SOLOIST_TIMEOUT'",
-    replacement: "this.lose(new SoloistError('SOLOIST_TIMEOUT'",
+    text: 'this.abort(new SoloistError("SOLOIST_TIMEOUT"',
+    replacement: 'this.lose(new SoloistError("SOLOIST_TIMEOUT"',
   },
   {
     name: 'a crashed run never run again',
     check: 'accounting',
     needs: [hasJob(({ onCrash }) => onCrash === 'rerun'), suffers('crash')],
-    file: 'jobs/plan.js',
-    text: "onCrash === 'rerun'",
-    replacement: 'false',
+    text: 'again = onCrash === "rerun"',
+    replacement: 'again = false',
   },
   {
     name: 'no reading again after a lost hint',
     check: 'recovery',
     needs: [({ roles }) => roles.some(({ lead }) => !lead), ({ network }) => !network.hints, suffers('yieldRole')],
-    file: 'cluster/cluster.js',
     text: 'for (const keeper of all)',
     replacement: 'for (const keeper of [])',
   },
@@ -148,22 +134,22 @@ export const MUTANTS = [
     name: 'one try to rejoin',
     check: 'recovery',
     needs: [suffers('outage')],
-    file: 'session/presence.js',
     text: 'await link.recover(fault, failures, reconnect);',
     replacement: 'return;',
   },
 ];
 
-/** Calls `use` with the product as it is after one replacement of text in one file. */
-export async function withMutant({ name, file, text, replacement }, use) {
+/** Calls `use` with the product as it is after one replacement of text. */
+export async function withMutant({ name, text, replacement }, use) {
   const folder = mkdtempSync(join(tmpdir(), 'soloist-mutant-'));
   try {
     cpSync(DIST, join(folder, 'dist'), { recursive: true, filter: (path) => !path.endsWith('.d.ts') });
     symlinkSync(fileURLToPath(new URL('../node_modules', DIST)), join(folder, 'node_modules'));
     writeFileSync(join(folder, 'package.json'), '{"type":"module"}');
-    const path = join(folder, 'dist', file);
+    const path = join(folder, 'dist/core.js');
     const parts = readFileSync(path, 'utf8').split(text);
-    if (parts.length !== 2) throw new Error(`The mutant "${name}" needs this text exactly once in ${file}: ${text}`);
+    if (parts.length !== 2)
+      throw new Error(`The mutant "${name}" needs this text exactly once in dist/core.js: ${text}`);
     writeFileSync(path, parts.join(replacement));
     return await use(await loadProduct(pathToFileURL(join(folder, 'dist/'))));
   } finally {
