@@ -21,8 +21,13 @@ program
   .addArgument(new Argument('[rows...]', 'the rows to run, in order; by default all').choices(Object.keys(ROWS)))
   .option('--only <text>', 'run only the trials whose names hold this text')
   .option('--rounds <count>', 'how often each trial runs', wholeNumber, 3)
-  .option('--seconds <count>', 'the measured window of a job trial, up to 60; lock trials grow with it', wholeNumber, 5)
-  .option('--warm-up <count>', 'ticks to let pass before the window', wholeNumber, 2)
+  .option(
+    '--seconds <count>',
+    'the measured window of a job trial, up to 60; lock trials grow with it',
+    wholeNumber,
+    10,
+  )
+  .option('--warm-up <count>', 'ticks to let pass before the window, while V8 compiles', wholeNumber, 15)
   .option('--results <file>', 'where each figure is written as it comes', here('last-run.json'))
   .option('--resume', 'keep what that file holds, and run what it lacks')
   .option('--publish <file>', 'run nothing: write these results into docs/performance.md and its chart')
