@@ -152,6 +152,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     const now = clock.now();
     const record = this.#spill.trim(stored);
     const everywhere = definition.strategy === 'everywhere';
+    const newTiming = active && this.#outlived(stored) ? definition : undefined;
     const plan = new Plan(record, {
       job: this.name,
       policy,
@@ -160,7 +161,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
       node: name,
       active,
       lane: everywhere ? { id: session.id, since: this.#laneCursor } : undefined,
-      newTiming: active && this.#outlived(stored) ? definition : undefined,
+      newTiming,
       gate,
       results: this.#results,
       isHere: (run) => this.#isHere(run),
@@ -184,7 +185,8 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
         if (plan.start) this.#start(session, plan.start, token, plan.record);
         for (const entry of plan.notRun) events.emit('notRun', describeEntry(this.name, entry));
       },
-      isLast: () => this.#restAfter(plan),
+      // A new schedule's `at` may be due already, and only the next plan admits it.
+      isLast: () => !newTiming && this.#restAfter(plan),
     };
   }
 

@@ -109,3 +109,14 @@ test.each([
   const node = await jobWorld().join('a');
   expect(() => node.schedule('j', options, () => {})).toThrow(message);
 });
+
+test('an `at` that has passed runs at once, though the write that brought it in started a long run', async () => {
+  const world = jobWorld();
+  const a = await world.start('a', { every: '1m' });
+  await world.wait(a.close());
+  await world.advance('90s');
+  const options = { at: new Date(START + 80_000), overlap: 'allow' };
+  await world.start('b', options, () => world.sleep(600_000));
+  await world.advance('5s');
+  expect(world.ticks()).toEqual([60, 80]);
+});
