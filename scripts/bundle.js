@@ -10,7 +10,8 @@ const DIST = fileURLToPath(new URL('../dist', import.meta.url));
 const external = (id) => !(id.startsWith('.') || isAbsolute(id)) || id.endsWith('/open.js');
 
 export async function bundle() {
-  const options = { platform: 'node', external, treeshake: false };
+  // For 'node', the helpers would use import.meta, which cannot be parsed once a tool has made this CommonJS.
+  const options = { platform: 'neutral', external, treeshake: false };
   const { output } = await build({ ...options, input: join(DIST, 'index.js'), write: false });
   const files = output[0].moduleIds.filter(isAbsolute);
   await build({
