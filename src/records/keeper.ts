@@ -2,7 +2,7 @@
 //
 // An unknown write may land later. A second write on the same version settles it, as only one of the two can apply,
 // so a keeper in doubt writes even when it has nothing to change. An unknown create cannot be settled that way: it
-// can land whenever the key is absent. Such a key is read again at each renewal.
+// can land whenever the key is absent. Such a key is read again at each renewal, unless its record is in use.
 import type { SoloistError } from '../base/errors.js';
 import type { Timer } from '../base/runtime.js';
 import type { Outcome, StoredRecord, Version } from '../stores/contract.js';
@@ -41,7 +41,7 @@ export class Keepers {
   recheck(): void {
     for (const [keeper, until] of this.suspects) {
       if (this.link.runtime.monotonic() > until) this.suspects.delete(keeper);
-      keeper.refresh();
+      if (!keeper.inUse) keeper.refresh();
     }
   }
 }
@@ -79,6 +79,10 @@ export abstract class Keeper<T> {
   /** Whether the keeper can be forgotten once it has settled. */
   protected get finished(): boolean {
     return !this.needed;
+  }
+  /** Whether the record is there, and is wanted here. No one else deletes such a record, so no create can land. */
+  get inUse(): boolean {
+    return this.value !== undefined && !this.finished;
   }
   /** A call failed, and will be tried again; or the record is corrupt. */
   protected failed(_error: SoloistError): void {}

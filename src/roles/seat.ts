@@ -141,6 +141,11 @@ export class Seat extends Keeper<RoleRecord> {
     return this.#duties.size > 0 || !!this.#observers?.size || !!this.#tenure || this.#namesThisSession();
   }
 
+  /** An observer does not keep `prune` away. */
+  override get inUse(): boolean {
+    return super.inUse && this.#duties.size > 0;
+  }
+
   protected override failed(error: SoloistError): void {
     if (!hasCode(error, 'SOLOIST_CORRUPT')) return;
     this.#tenure?.term.lose(lostError('its record is corrupt', { cause: error }));

@@ -301,3 +301,26 @@ test('traffic at rest does not grow with roles, jobs and locks', async () => {
   };
   expect(await trafficWith(500)).toEqual(await trafficWith(1));
 });
+
+test('creates whose replies were lost add nothing to the traffic at rest, once their records are in use', async () => {
+  const trafficAfter = async (lostCreates) => {
+    const world = createWorld();
+    const node = await world.join('a');
+    node.link.intercept = async (operation, [writes], send) => {
+      const outcomes = await send();
+      const lost = (index) =>
+        lostCreates && writes[index].version === undefined && outcomes[index].status === 'applied';
+      if (operation !== 'write') return outcomes;
+      return outcomes.map((outcome, index) => (lost(index) ? { status: 'unknown', error: down() } : outcome));
+    };
+    const role = node.role('r');
+    node.schedule('j', { cron: '@yearly' }, () => {});
+    const lock = await world.wait(node.lock('l'));
+    await world.advance(60_000 - world.now());
+    expect([role.isLeader, lock.valid, node.errors.length > 0]).toEqual([true, true, lostCreates]);
+    node.link.calls.length = 0;
+    await world.advance('1m');
+    return node.link.calls.filter((operation) => operation === 'get');
+  };
+  expect(await trafficAfter(true)).toEqual(await trafficAfter(false));
+});
