@@ -1,5 +1,5 @@
 // Removes what no live node needs.
-import { configError, quote } from '../base/errors.js';
+import { configError, quote, SoloistError } from '../base/errors.js';
 import { checkOptions, oneOf } from '../base/input.js';
 import { historyKeys } from '../jobs/history.js';
 import { JOBS } from '../jobs/record.js';
@@ -32,7 +32,10 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
   const kinds: Kind<unknown>[] = [JOBS, ROLES, LOCKS, MEMBERS, RULES];
   const lists = await Promise.all(kinds.map((kind) => link.list(kind)));
   const [jobRecords = [], roleRecords = []] = lists;
-  const roster = await survey.roster();
+  const { roster, rewriting } = await survey.read();
+  if (rewriting) {
+    throw new SoloistError('SOLOIST_BUSY', `The node ${quote(rewriting)} is changing what it declares.`, 'Try again.');
+  }
 
   const inUse = (job: string) => roster.definitions(job).length > 0;
   for (const job of named ?? []) {

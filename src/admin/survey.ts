@@ -4,11 +4,12 @@ import { checkName, suggest } from '../base/input.js';
 import type { Link } from '../records/link.js';
 import type { RoleRecord } from '../roles/records.js';
 import type { Member, Roster } from '../roles/roster.js';
-import { RosterReader } from '../roles/roster-reader.js';
+import { type Reading, RosterReader } from '../roles/roster-reader.js';
 import type { StoredRecord } from '../stores/contract.js';
 
 /** How often a command that waits for nodes looks again. */
 export const LOOK_AGAIN_MS = 50;
+const MOST_READS = 10;
 
 export class Survey {
   readonly link: Link;
@@ -19,8 +20,15 @@ export class Survey {
     this.#reader = new RosterReader(link);
   }
 
-  async roster(onCorrupt: (record: StoredRecord) => void = () => {}): Promise<Roster> {
-    return (await this.#reader.read(onCorrupt)).roster;
+  async roster(onCorrupt?: (record: StoredRecord) => void): Promise<Roster> {
+    return (await this.read(onCorrupt)).roster;
+  }
+
+  /** A command hears no announcements, so it reads again if it catches a node rewriting its pages. */
+  async read(onCorrupt: (record: StoredRecord) => void = () => {}): Promise<Reading> {
+    let reading = await this.#reader.read(onCorrupt);
+    for (let reads = 1; reading.rewriting && reads < MOST_READS; reads++) reading = await this.#reader.read(() => {});
+    return reading;
   }
 
   now(): Promise<number> {

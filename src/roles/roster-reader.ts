@@ -6,6 +6,13 @@ import { type Duties, type Life, Roster, toDuties } from './roster.js';
 
 const NO_DUTIES = toDuties('', []);
 
+export interface Reading {
+  roster: Roster;
+  sessions: SessionState[];
+  /** A node that was caught rewriting its pages, so that the roster may lack its duties. */
+  rewriting: string | undefined;
+}
+
 /** Reads the roster from the store, fetching only the pages that it has not seen. */
 export class RosterReader {
   readonly #link: Link;
@@ -16,7 +23,7 @@ export class RosterReader {
     this.#link = link;
   }
 
-  async read(onCorrupt: (record: StoredRecord) => void): Promise<{ roster: Roster; sessions: SessionState[] }> {
+  async read(onCorrupt: (record: StoredRecord) => void): Promise<Reading> {
     const link = this.#link;
     const [sessions, members, rules] = await Promise.all([
       link.call('listSessions', () => link.store.listSessions()),
@@ -26,17 +33,20 @@ export class RosterReader {
     const pages = new Map<string, Page>();
     const known = new Map([...this.#lives.values()].map(({ duties }) => [duties.id, duties])).set('', NO_DUTIES);
     const lives = new Map<string, Life>();
+    let rewriting: string | undefined;
     for (const { id: session, node: name, expired } of sessions) {
       if (expired) continue;
       const { ready = true, stuck = [], pages: digests = [] } = members.get(session) ?? {};
       await Promise.all(digests.map((wanted, index) => this.#fetch(pages, wanted, `${session}/${index}`)));
+      const current = assemble(digests, pages, known);
+      if (!current) rewriting = name;
       // A node that is rewriting its pages announces each, so its earlier duties stand until the next read.
-      const duties = assemble(digests, pages, known) ?? this.#lives.get(session)?.duties ?? NO_DUTIES;
+      const duties = current ?? this.#lives.get(session)?.duties ?? NO_DUTIES;
       lives.set(session, { session, name, ready, stuck, duties });
     }
     this.#pages = pages;
     this.#lives = lives;
-    return { roster: new Roster([...lives.values()], rules), sessions };
+    return { roster: new Roster([...lives.values()], rules), sessions, rewriting };
   }
 
   async #fetch(pages: Map<string, Page>, wanted: string, name: string): Promise<void> {

@@ -23,3 +23,46 @@ test('an empty list names nothing to prune or to rebalance', async () => {
   expect(await world.wait(a.admin.rebalance({ roles: [] }))).toEqual([]);
   expect((await world.wait(a.admin.prune())).jobs).toEqual(['j']);
 });
+
+/** Node a has the paused job j, and is adding another. Its page is written; its member record waits for `finish`. */
+async function midRewrite() {
+  const world = jobWorld();
+  const a = await world.start('a', { every: '1h' });
+  await world.wait(a.admin.pause('j'));
+  const operator = await world.join('operator');
+  const store = await world.store();
+  let finish;
+  a.link.intercept = async (operation, [writes], send) => {
+    if (operation !== 'write' || !writes.some(({ key }) => key.startsWith('members/'))) return send();
+    a.heal();
+    await store.write(writes.filter(({ key }) => key.startsWith('pages/')));
+    await new Promise((resolve) => (finish = resolve));
+    return send();
+  };
+  a.schedule('other', { every: '1h' }, () => {});
+  await world.advance(10);
+  return { world, operator, finish };
+}
+
+test('prune removes nothing while a node is rewriting what it declares', async () => {
+  const { world, operator, finish } = await midRewrite();
+  await expect(world.wait(operator.admin.prune())).rejects.toMatchObject({ code: 'SOLOIST_BUSY' });
+  finish();
+  await world.advance('1s');
+  expect((await world.wait(operator.admin.prune())).jobs).toEqual([]);
+  expect((await world.wait(operator.admin.status())).jobs[0]).toMatchObject({ name: 'j', paused: true });
+});
+
+test('a command that catches a node in mid-rewrite reads again', async () => {
+  const { world, operator, finish } = await midRewrite();
+  operator.link.intercept = async (operation, [keys], send) => {
+    const result = await send();
+    if (operation === 'get' && keys.some((key) => key.startsWith('pages/'))) {
+      finish();
+      await world.sleep(10);
+    }
+    return result;
+  };
+  const moves = await world.wait(operator.admin.rebalance({ roles: ['j'], dryRun: true }));
+  expect(moves).toMatchObject([{ role: 'j', result: 'already-right' }]);
+});
