@@ -1,11 +1,12 @@
 // Operating jobs. Each command is a conditional write to the job's record, so it is ordered with the claims.
 import { configError, type SoloistError } from '../base/errors.js';
 import type { HistoryEntry } from '../base/events.js';
-import { checkName, checkOptions } from '../base/input.js';
+import { checkName, checkOptions, oneOf } from '../base/input.js';
 import { describeEntry, readEntries } from '../jobs/history.js';
 import { JOBS, type JobRecord, newRecord, type Pending, runId } from '../jobs/record.js';
 import { backfillOf, enqueue, resume } from '../jobs/requests.js';
 import { ticksOf } from '../jobs/ticks.js';
+import { checkSignal } from '../locks/locks.js';
 import { toInstant } from '../schedule/spec.js';
 import { LOOK_AGAIN_MS, notFound, type Survey } from './survey.js';
 
@@ -83,6 +84,8 @@ async function request(
   options: WaitOptions & Pick<BackfillOptions, 'onProgress'>,
   make: (record: JobRecord, now: number, id: string) => [Pending, number],
 ): Promise<Queued> {
+  const wait = oneOf(options.wait, 'wait', [false, true]);
+  checkSignal(options.signal);
   const { link } = survey;
   const id = link.runtime.uniqueId();
   const queued = { job, id: '', count: 0 };
@@ -91,7 +94,7 @@ async function request(
     Object.assign(queued, { id: runId(job, work.at, id), count: count * lanes.length });
     return enqueue(job, record, work, lanes);
   });
-  if (!options.wait) return queued;
+  if (!wait) return queued;
 
   // Gathered while waiting, since a long backfill outruns the history.
   const runs = new Map<string, HistoryEntry>();

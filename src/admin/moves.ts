@@ -4,7 +4,7 @@ import { messageOf } from '../base/errors.js';
 import { checkOptions, oneOf } from '../base/input.js';
 import { ROLES, type RoleRecord } from '../roles/records.js';
 import type { Roster } from '../roles/roster.js';
-import { checkKnown, LOOK_AGAIN_MS, leaderOf, type Survey } from './survey.js';
+import { checkKnown, checkList, LOOK_AGAIN_MS, leaderOf, type Survey } from './survey.js';
 
 export interface Move {
   role: string;
@@ -35,6 +35,7 @@ export const moveTimeoutMs = ({ timeout = 30_000 }: MoveOptions): number => toMs
 
 export async function rebalance(survey: Survey, options: RebalanceOptions): Promise<Move[]> {
   checkOptions(options, ['roles', 'dryRun', 'timeout', 'onProgress'], 'rebalance');
+  checkList(options.roles, 'roles');
   const timeoutMs = moveTimeoutMs(options);
   const dryRun = oneOf(options.dryRun, 'dryRun', [false, true]);
   const [roster, records] = await Promise.all([survey.roster(), survey.link.readAll(ROLES, () => {})]);

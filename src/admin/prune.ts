@@ -7,7 +7,7 @@ import { LOCKS } from '../locks/line.js';
 import type { Kind } from '../records/kind.js';
 import { MEMBERS, ROLES, RULES } from '../roles/records.js';
 import type { StoredRecord } from '../stores/contract.js';
-import { checkKnown, leaderOf, type Survey } from './survey.js';
+import { checkKnown, checkList, leaderOf, type Survey } from './survey.js';
 import { sweep } from './sweep.js';
 
 export interface PruneOptions {
@@ -25,6 +25,7 @@ export interface Pruned {
 
 export async function prune(survey: Survey, options: PruneOptions): Promise<Pruned> {
   checkOptions(options, ['jobs', 'dryRun'], 'prune');
+  checkList(options.jobs, 'jobs');
   const dryRun = oneOf(options.dryRun, 'dryRun', [false, true]);
   const { link } = survey;
   const named = options.jobs;

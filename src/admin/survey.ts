@@ -1,5 +1,5 @@
 // What an operator's command reads before it acts.
-import { quote, SoloistError } from '../base/errors.js';
+import { configError, quote, SoloistError } from '../base/errors.js';
 import { checkName, suggest } from '../base/input.js';
 import type { Link } from '../records/link.js';
 import type { RoleRecord } from '../roles/records.js';
@@ -63,4 +63,9 @@ export function notFound(what: string, name: string, known: Iterable<string>): S
 export function checkKnown(what: string, name: string, known: Iterable<string>): void {
   const names = [...known];
   if (!names.includes(checkName(name, what))) throw notFound(what, name, names);
+}
+
+/** Only an absent list means "all". */
+export function checkList(names: unknown, option: string): void {
+  if (names !== undefined && !Array.isArray(names)) throw configError(`${option}: this is not a list.`, 'Pass [NAME].');
 }

@@ -45,7 +45,14 @@ interface Scope {
   open: boolean;
 }
 
+export function checkSignal(signal: AbortSignal | undefined): void {
+  if (signal && typeof signal.throwIfAborted !== 'function') {
+    throw configError('signal: this is not an AbortSignal.', "Pass a controller's signal, or AbortSignal.timeout(ms).");
+  }
+}
+
 function toLimits({ wait, maxHold, minHold, signal }: LockOptions): Limits {
+  checkSignal(signal);
   const maxHoldMs = maxHold === undefined ? undefined : toMs(maxHold, 'maxHold', 1);
   const minHoldMs = minHold === undefined ? 0 : toMs(minHold, 'minHold');
   if (minHoldMs > (maxHoldMs ?? Infinity)) throw configError('minHold is longer than maxHold.', 'Shorten minHold.');

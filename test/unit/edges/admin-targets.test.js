@@ -66,3 +66,19 @@ test('a command that catches a node in mid-rewrite reads again', async () => {
   const moves = await world.wait(operator.admin.rebalance({ roles: ['j'], dryRun: true }));
   expect(moves).toMatchObject([{ role: 'j', result: 'already-right' }]);
 });
+
+test('options of the wrong kind are refused before anything is done', async () => {
+  const world = jobWorld();
+  const { admin } = await world.start('a', { every: '1h' });
+  for (const call of [
+    () => admin.trigger('j', { wait: '5s' }),
+    () => admin.trigger('j', { wait: true, signal: new AbortController() }),
+    () => admin.prune({ jobs: null }),
+    () => admin.prune({ jobs: 'old' }),
+    () => admin.rebalance({ roles: 'j' }),
+  ]) {
+    await expect(world.wait(call())).rejects.toMatchObject({ code: 'SOLOIST_CONFIG' });
+  }
+  await world.advance('2s');
+  expect(await world.wait(admin.history('j'))).toEqual([]);
+});

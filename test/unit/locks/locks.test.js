@@ -190,3 +190,8 @@ test('close refuses waiters, and waits for holders to end', async () => {
   expect(Math.round(world.now() / 1000)).toBe(16);
   await Promise.all([held, waiting, closed]);
 });
+
+test('a controller in place of its signal is refused', async () => {
+  const { a } = await pair();
+  await expect(a.lock('n', { signal: new AbortController() })).rejects.toMatchObject(code('CONFIG'));
+});
