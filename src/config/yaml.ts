@@ -99,7 +99,9 @@ function checkNodes(document: Document, refuse: (at: number | undefined, problem
     const seen = new Set<string>();
     for (const { key } of isMap(node) ? node.items : []) {
       if (!isScalar(key) || key.source === '<<') continue;
-      const name = String(key.value);
+      // A key is a name as it is written: a job called 0300 is not the job 300.
+      const name = key.source ?? String(key.value);
+      key.value = name;
       if (name === '__proto__') throw refuse(key.range?.[0], '"__proto__" cannot be a key.', 'Rename it.');
       if (seen.has(name)) throw refuse(key.range?.[0], `the key ${quote(name)} is repeated.`, 'Remove or rename one.');
       seen.add(name);

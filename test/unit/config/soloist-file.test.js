@@ -42,6 +42,11 @@ test('reads counts from placeholders', async () => {
   expect([config.connect.rebalance, config.jobs[0].options.retry]).toEqual([{ limit: 5 }, 2]);
 });
 
+test('keeps a name that looks like a number as it is written', async () => {
+  const { roles } = await load('soloist.yaml', 'roles:\n  0300:\n  1.10:\n  1.1:\n  1e3:\n');
+  expect(roles.map(({ name }) => name)).toEqual(['0300', '1.10', '1.1', '1e3']);
+});
+
 test('reads JSON, indented with tabs', async () => {
   const text = JSON.stringify({ $schema: 'x', jobs: { a: { every: 1000, command: 'a' } } }, null, '\t');
   expect((await load('soloist.json', text)).jobs[0].options).toEqual({ every: 1000 });
