@@ -35,6 +35,7 @@ export function readCrontab(text: string, context: Context): Draft {
         'Write NAME=value, or "minute hour day month weekday command". A YAML file needs a name that ends in .yaml.',
       );
     }
+    if (/^@every$/i.test(schedule)) throw place.error('a crontab has no @every.', 'Use "every" in soloist.yaml.');
     const [, user, written = ''] =
       (context.userColumn ? /^(\S*)\s*(?:-n\s+)?(.*)/s : /^()(?:-n\s+)?(.*)/s).exec(rest) ?? [];
     if (user) notes.add('The user column is passed over: every command runs as the user who runs Soloist.');

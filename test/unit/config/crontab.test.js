@@ -77,6 +77,7 @@ test('a name shows no secret', async () => {
 
 test.each([
   ['@reboot a', /^crontab:2: @reboot .*across nodes/],
+  ['@every 5m a', /^crontab:2: a crontab has no @every.*soloist.yaml/],
   ['~ * * * * a', /^crontab:2: .*"~".*jitter/],
   ['0 1~5 * * * a', /^crontab:2: .*"~"/],
   ['0 25 * * * a', /^crontab:2: .*not a valid hour/],
