@@ -1,12 +1,11 @@
 // Operating jobs. Each command is a conditional write to the job's record, so it is ordered with the claims.
 import { configError, type SoloistError } from '../base/errors.js';
 import type { HistoryEntry } from '../base/events.js';
-import { checkName, checkOptions, oneOf } from '../base/input.js';
+import { checkName, checkOptions, checkSignal, oneOf } from '../base/input.js';
 import { describeEntry, readEntries } from '../jobs/history.js';
 import { JOBS, type JobRecord, newRecord, type Pending, runId } from '../jobs/record.js';
 import { backfillOf, enqueue, resume } from '../jobs/requests.js';
 import { ticksOf } from '../jobs/ticks.js';
-import { checkSignal } from '../locks/locks.js';
 import { toInstant } from '../schedule/spec.js';
 import { LOOK_AGAIN_MS, notFound, type Survey } from './survey.js';
 

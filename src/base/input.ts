@@ -51,3 +51,9 @@ export function oneOf<const T extends string | boolean>(
 export function checkFunction(value: unknown, what: string): void {
   if (typeof value !== 'function') throw configError(`${what} is not a function.`, 'Pass a function.');
 }
+
+export function checkSignal(signal: AbortSignal | undefined): void {
+  if (signal && typeof signal.throwIfAborted !== 'function') {
+    throw configError('signal: this is not an AbortSignal.', "Pass a controller's signal, or AbortSignal.timeout(ms).");
+  }
+}

@@ -53,7 +53,7 @@ export interface Cluster extends AsyncDisposable {
   lock(name: string, options?: LockOptions): Promise<Lock>;
   /** Undefined when the lock is busy. */
   tryLock(name: string, options?: TryLockOptions): Promise<Lock | undefined>;
-  withLock<T>(name: string, work: Locked<T>): Promise<T>;
+  withLock<T>(name: string, work: Locked<T>, options?: WithLockOptions): Promise<T>;
   withLock<T>(name: string, options: WithLockOptions, work: Locked<T>): Promise<T>;
 
   on<E extends keyof ClusterEvents>(event: E, listener: Listener<ClusterEvents[E]>): this;
@@ -188,9 +188,9 @@ export class ClusterNode implements Cluster {
     return this.#locks.tryLock(name, options);
   }
 
-  withLock<T>(name: string, first: WithLockOptions | Locked<T>, work?: Locked<T>): Promise<T> {
-    if (typeof first === 'function') return this.#locks.withLock(name, {}, first);
-    return this.#locks.withLock(name, first ?? {}, work as Locked<T>);
+  withLock<T>(name: string, first: WithLockOptions | Locked<T>, second?: WithLockOptions | Locked<T>): Promise<T> {
+    const [work, options] = typeof first === 'function' ? [first, second] : [second, first];
+    return this.#locks.withLock(name, (options ?? {}) as WithLockOptions, work as Locked<T>);
   }
 
   on<E extends keyof ClusterEvents>(event: E, listener: Listener<ClusterEvents[E]>): this {

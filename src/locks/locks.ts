@@ -2,7 +2,7 @@
 import { type Deferred, deferred } from '../base/deferred.js';
 import { type Duration, toMs } from '../base/duration.js';
 import { configError, quote, SoloistError } from '../base/errors.js';
-import { checkFunction, checkName, checkOptions, oneOf } from '../base/input.js';
+import { checkFunction, checkName, checkOptions, checkSignal, oneOf } from '../base/input.js';
 import { lockScope } from '../base/lock-scope.js';
 import { closedError } from '../records/link.js';
 import type { Node } from '../session/node.js';
@@ -43,12 +43,6 @@ interface Scope {
   readonly reentrant: boolean;
   readonly nested: Set<Promise<unknown>>;
   open: boolean;
-}
-
-export function checkSignal(signal: AbortSignal | undefined): void {
-  if (signal && typeof signal.throwIfAborted !== 'function') {
-    throw configError('signal: this is not an AbortSignal.', "Pass a controller's signal, or AbortSignal.timeout(ms).");
-  }
 }
 
 function toLimits({ wait, maxHold, minHold, signal }: LockOptions): Limits {

@@ -195,3 +195,13 @@ test('a controller in place of its signal is refused', async () => {
   const { a } = await pair();
   await expect(a.lock('n', { signal: new AbortController() })).rejects.toMatchObject(code('CONFIG'));
 });
+
+test('withLock heeds its options, before or after the work', async () => {
+  const world = createWorld();
+  const [a, b] = [await world.join('a'), await world.join('b')];
+  await world.wait(a.lock('n'));
+  const work = () => 'ran';
+  const calls = [b.withLock('n', { wait: 100 }, work), b.withLock('n', work, { wait: 100 })];
+  const outcomes = await world.wait(Promise.allSettled(calls));
+  expect(outcomes.map(({ reason }) => reason?.code)).toEqual(['SOLOIST_BUSY', 'SOLOIST_BUSY']);
+});
