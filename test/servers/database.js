@@ -1,7 +1,8 @@
 // What the SQL servers have in common.
 import { execFile, execFileSync } from 'node:child_process';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { launch, removeFolder, until } from './process.js';
+import { findProgram, launch, removeFolder, tempFolder, until } from './process.js';
 
 /** Spawn options for a server that refuses to run as root. */
 export function unprivileged() {
@@ -13,6 +14,17 @@ export function unprivileged() {
 export const run = promisify(execFile);
 
 export const flags = (settings) => Object.entries(settings).map(([name, value]) => `--${name}=${value}`);
+
+/** The paths of a self-signed certificate for a name such as `IP:127.0.0.1`, and of its key. */
+export async function certificate(name) {
+  const folder = tempFolder();
+  const [cert, key] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
+  const request = `req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=${name}`;
+  // PostgreSQL takes only a key that its own user owns.
+  const args = [...request.split(' '), '-out', cert, '-keyout', key];
+  await run(findProgram('openssl', { debian: 'openssl' }), args, { cwd: folder, ...unprivileged() });
+  return { cert, key };
+}
 
 /** Runs a server until `probe` resolves, and returns its handle. `quit` is the signal that ends it tidily. */
 export async function serve({ command, args, options, folder, port, urlVia, probe, quit = 'SIGKILL' }) {

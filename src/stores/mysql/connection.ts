@@ -45,6 +45,8 @@ function sessionSettings(timeoutMs: number): string {
       innodb_lock_wait_timeout = ${Math.ceil(timeoutMs / 1000) + 1}`;
 }
 
+const socketOf = (client: object) => (client as { stream: Socket }).stream;
+
 // As the driver reads a URL's parameters.
 function jsonOrText(text: string): unknown {
   try {
@@ -59,7 +61,9 @@ export function settingsInUrl(url: string): Settings {
   if (!address.database) throw configError('store: this URL names no database.', `Write ${SHAPE}.`);
   const settings: Settings = address;
   for (const [name, text] of parameters) if (IN_URL.includes(name)) settings[name] = jsonOrText(text);
-  if (settings.ssl === true) settings.ssl = { verifyIdentity: true };
+  // By default the driver takes any certificate of a trusted authority, whichever host it names.
+  if (settings.ssl === true) settings.ssl = {};
+  if (settings.ssl && typeof settings.ssl === 'object') settings.ssl = { verifyIdentity: true, ...settings.ssl };
   return settings;
 }
 
@@ -106,6 +110,9 @@ async function endpoint(description: string, settings: Settings, grant: string, 
     description,
     dial(timeoutMs, ended) {
       const client = make().on('error', ended);
+      // The driver tells TLS of no host that is an IP address, and the certificate would be checked against
+      // "localhost". Node reads this member before that default. A pool's settings keep the meaning they have there.
+      if (!pool) Object.assign(socketOf(client), { _host: settings.host });
       const query = (sql: string) =>
         new Promise<Rows>((resolve, reject) => {
           client.query({ sql, rowsAsArray: true }, (error, answer, fields: unknown[] | undefined) => {
@@ -127,7 +134,7 @@ async function endpoint(description: string, settings: Settings, grant: string, 
         destroy() {
           client.end(() => {});
           // `end` alone waits for the server, which may be silent.
-          (client as unknown as { stream: Socket }).stream.destroy();
+          socketOf(client).destroy();
         },
       };
     },
