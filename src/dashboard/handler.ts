@@ -77,7 +77,8 @@ export function dashboardHandler(
     }
     const type = FILES.get(name);
     if (type) return file(type, await readFile(new URL(`assets/${name}`, import.meta.url)));
-    if (/\.[a-z]+$/.test(name)) throw new Refusal(404, 'There is no such file.');
+    // Anything else may be the mount point, which can have a dot in it too.
+    if (/\.(css|html|ico|js|json|map|png|svg|ts|txt)$/.test(name)) throw new Refusal(404, 'There is no such file.');
     return { status: 307, headers: { location: `./${name}/` } };
   }
 

@@ -203,16 +203,16 @@ test.each([
   [
     'a router that strips the mount point',
     (request) =>
-      Object.assign(request, { originalUrl: request.url, url: request.url.replace(/^\/ops\/v1\.2\/?/, '/') }),
+      Object.assign(request, { originalUrl: request.url, url: request.url.replace(/^\/ops\/soloist\.ui\/?/, '/') }),
   ],
 ])('it works under a path in %s, with no final slash', async (_name, rewrite) => {
   const handler = dashboardHandler((await stillCluster()).admin);
   const url = await listen((request, response) => {
-    if (!request.url.startsWith('/ops/v1.2')) return response.writeHead(404).end();
+    if (!request.url.startsWith('/ops/soloist.ui')) return response.writeHead(404).end();
     rewrite(request);
     handler(request, response);
   });
-  const page = await open(`${url}ops/v1.2`);
+  const page = await open(`${url}ops/soloist.ui`);
   await button(page, 'Pause invoice').click();
   await textOf(page.getByRole('status')).toBe('Paused "invoice".');
 });
