@@ -52,12 +52,13 @@ async function queue(flags: Waits, ask: (admin: Admin, options: WaitOptions) => 
   const wait = flags.wait || flags.timeout !== undefined;
   const queued = await withAdmin(flags, (admin) => ask(admin, { wait, signal: patience.signal }));
   const { id, count, runs } = queued;
+  const unseen = runs ? count - runs.length : 0;
   print(flags, queued, () => {
     if (!runs) return plain(count === 1 ? `Queued ${id}.` : `Queued ${count} runs, from ${id}.`);
-    const unknown = runs.length < count ? `The outcomes of ${count - runs.length} runs have left the history.` : '';
-    return [entryTable(runs), outputOf(runs.findLast(wentWrong) ?? runs.at(-1)), unknown];
+    const unknown = `${unseen} of ${count} outcomes left the history before they were read. The nodes' logs have them.`;
+    return [entryTable(runs), outputOf(runs.findLast(wentWrong) ?? runs.at(-1)), unseen > 0 ? unknown : ''];
   });
-  return runs?.some(wentWrong) ? 1 : 0;
+  return unseen > 0 || runs?.some(wentWrong) ? 1 : 0;
 }
 
 export function trigger(flags: Waits, job: string): Promise<number> {

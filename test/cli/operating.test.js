@@ -50,6 +50,26 @@ test('a range is backfilled, and a job that no node declares is explained and pr
   expect(await box.json('status')).toMatchObject({ nodes: [], jobs: [] });
 });
 
+test('a backfill that outruns the history is not called a success', async () => {
+  const box = sandbox({
+    ...file({ jobs: { daily: { cron: '@daily', module: './daily.mjs' } } }),
+    'daily.mjs': `import { existsSync } from 'node:fs';
+      import { setTimeout as sleep } from 'node:timers/promises';
+      export default async (run) => {
+        while (!existsSync('go')) await sleep(20);
+        if (run.id.includes('2020-01-01')) throw new Error('the first fails');
+      };`,
+  });
+  await box.join('a');
+  const backfill = box.start(['backfill', 'daily', '--from=2020-01-01T00:00Z', '--to=2020-06-30T00:00Z', '--wait']);
+  await backfill.says(/0 of 182 runs ended/);
+  backfill.child.kill('SIGSTOP');
+  box.touch('go');
+  await until(async () => (await box.status()).jobs[0].last?.id.includes('2020-06-30'));
+  backfill.child.kill('SIGCONT');
+  expect(await backfill.ended).toMatchObject({ ...ok(/\d+ of 182 outcomes left the history/), code: 1 });
+});
+
 test('leaders are rebalanced, pinned and drained', async () => {
   const box = sandbox(file({ rebalance: false, roles: { bridge: { prefer: ['b'], command: 'exec sleep 60' } } }));
   const leader = async () => (await box.status()).roles[0].leader;
