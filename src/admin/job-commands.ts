@@ -9,6 +9,9 @@ import { ticksOf } from '../jobs/ticks.js';
 import { toInstant } from '../schedule/spec.js';
 import { LOOK_AGAIN_MS, notFound, type Survey } from './survey.js';
 
+/** The pause between looks while runs end quickly. */
+const BRISK_MS = 5;
+
 export interface WaitOptions {
   /** Resolves only when the runs have ended. */
   wait?: boolean;
@@ -96,22 +99,34 @@ async function request(
   if (!wait) return queued;
 
   // Gathered while waiting, since a long backfill outruns the history.
-  const runs = new Map<string, HistoryEntry>();
-  for (let pauseMs = LOOK_AGAIN_MS; ; pauseMs = Math.min(1.2 * pauseMs, 5 * LOOK_AGAIN_MS)) {
+  const attempts = new Map<string, HistoryEntry>();
+  for (let pauseMs = BRISK_MS; ; ) {
     options.signal?.throwIfAborted();
     const [record, entries = []] = await readEntries(link, job);
     if (!record) throw await noSuchJob(survey, job);
-    for (const entry of entries.filter((other) => other[6]?.request === id)) {
-      const run = describeEntry(job, entry);
-      // Under `everywhere`, one id is run on each node.
-      runs.set(record.lanes ? `${run.id} ${run.node}` : run.id, run);
+    const before = attempts.size;
+    for (const entry of entries) {
+      if (entry[6]?.request === id) attempts.set(JSON.stringify(entry), describeEntry(job, entry));
     }
     const open = [...(record.queue ?? []), ...(record.running ?? [])].filter((work) => work.request === id);
     const left = open.reduce((sum, work) => sum + ticksOf(work, record).count, 0);
     options.onProgress?.({ done: queued.count - left, total: queued.count });
-    if (left === 0) return { ...queued, runs: [...runs.values()] };
+    if (left === 0) return { ...queued, runs: lastAttempts([...attempts.values()]) };
+    pauseMs = attempts.size > before + 1 ? BRISK_MS : Math.min(1.2 * pauseMs, 5 * LOOK_AGAIN_MS);
     await link.pause(pauseMs);
   }
+}
+
+/** Each retry takes the place of one attempt before it. Under `everywhere`, one id is run by each session. */
+function lastAttempts(attempts: readonly HistoryEntry[]): HistoryEntry[] {
+  const runs = new Map<string, HistoryEntry[]>();
+  for (const next of attempts) {
+    const run = runs.get(next.id) ?? [];
+    const earlier = run.filter(({ attempt }) => attempt !== undefined && attempt + 1 === next.attempt);
+    const retried = earlier.find(({ node }) => node === next.node) ?? earlier[0];
+    runs.set(next.id, [...run.filter((other) => other !== retried), next]);
+  }
+  return [...runs.values()].flat();
 }
 
 export async function history(survey: Survey, job: string, options: { limit?: number }): Promise<HistoryEntry[]> {

@@ -52,7 +52,7 @@ async function queue(flags: Waits, ask: (admin: Admin, options: WaitOptions) => 
   const wait = flags.wait || flags.timeout !== undefined;
   const queued = await withAdmin(flags, (admin) => ask(admin, { wait, signal: patience.signal }));
   const { id, count, runs } = queued;
-  const unseen = runs ? count - runs.length : 0;
+  const unseen = runs?.reduce((left, run) => left - run.count, count) ?? 0;
   print(flags, queued, () => {
     if (!runs) return plain(count === 1 ? `Queued ${id}.` : `Queued ${count} runs, from ${id}.`);
     const unknown = `${unseen} of ${count} outcomes left the history before they were read. The nodes' logs have them.`;
