@@ -5,7 +5,7 @@ import { historyKeys } from '../jobs/history.js';
 import { JOBS } from '../jobs/record.js';
 import { LOCKS } from '../locks/line.js';
 import type { Kind } from '../records/kind.js';
-import { MEMBERS, ROLES, RULES } from '../roles/records.js';
+import { MEMBERS, PAGES, ROLES, RULES } from '../roles/records.js';
 import type { StoredRecord } from '../stores/contract.js';
 import { checkKnown, checkList, leaderOf, type Survey } from './survey.js';
 import { sweep } from './sweep.js';
@@ -30,12 +30,21 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
   const { link } = survey;
   const named = options.jobs;
   // Records first: a node that starts meanwhile is then either in the roster, or makes the delete conflict.
-  const kinds: Kind<unknown>[] = [JOBS, ROLES, LOCKS, MEMBERS, RULES];
+  const kinds: Kind<unknown>[] = [JOBS, ROLES, PAGES, LOCKS, MEMBERS, RULES];
   const lists = await Promise.all(kinds.map((kind) => link.list(kind)));
-  const [jobRecords = [], roleRecords = []] = lists;
+  const [jobRecords = [], roleRecords = [], pages = []] = lists;
   const { roster, rewriting } = await survey.read();
-  if (rewriting) {
-    throw new SoloistError('SOLOIST_BUSY', `The node ${quote(rewriting)} is changing what it declares.`, 'Try again.');
+  const corrupt = named ? [] : kinds.flatMap((kind, index) => lists[index]?.filter((r) => !kind.read(r)) ?? []);
+  // A node whose declarations cannot be read may declare anything. It writes a corrupt record again once that is gone.
+  const paged = new Set(pages.map((page) => PAGES.nameOf(page).split('/')[0]));
+  const unread =
+    rewriting ?? roster.members.find(({ session, duties }) => duties.id === '' && paged.has(session))?.name;
+  if (unread && corrupt.length === 0) {
+    throw new SoloistError(
+      'SOLOIST_BUSY',
+      `What the node ${quote(unread)} declares is changing, or cannot be read.`,
+      'Try again. If it lasts, restart that node.',
+    );
   }
 
   const inUse = (job: string) => roster.definitions(job).length > 0;
@@ -48,7 +57,7 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
       jobRecords.map((record) => JOBS.nameOf(record)),
     );
   }
-  const chosen = (name: string) => !named || named.includes(name);
+  const chosen = (name: string) => !unread && (!named || named.includes(name));
   const jobs = jobRecords.filter((record) => {
     const value = JOBS.read(record);
     const draining = value?.running?.some(({ session }) => roster.member(session));
@@ -59,7 +68,6 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
     const value = ROLES.read(record);
     return value && chosen(ROLES.nameOf(record)) && !wanted.has(ROLES.nameOf(record)) && !leaderOf(roster, value);
   });
-  const corrupt = named ? [] : kinds.flatMap((kind, index) => lists[index]?.filter((r) => !kind.read(r)) ?? []);
 
   const remove = async (records: StoredRecord[]) => {
     const gone = await Promise.all(records.map(async (record) => dryRun || (await removeOne(survey, record))));
@@ -76,8 +84,8 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
     .filter((key) => key.startsWith(JOBS.key('')))
     .map((key) => key.slice(JOBS.key('').length));
   await survey.change(pruned.corrupt, async () => {
-    const pages = await Promise.all([...pruned.jobs, ...restarted].flatMap(historyKeys).map((key) => link.get(key)));
-    await remove(pages.filter((page) => page !== undefined));
+    const history = await Promise.all([...pruned.jobs, ...restarted].flatMap(historyKeys).map((key) => link.get(key)));
+    await remove(history.filter((page) => page !== undefined));
     await sweep(link);
   });
   return pruned;
