@@ -21,7 +21,7 @@ export function checkName(name: unknown, what: string): string {
 export function suggest(name: string, known: readonly string[]): string {
   if (known.length === 0) return 'There are none.';
   const nearest = closest(name, known);
-  if (distance(name.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, name.length / 2)) {
+  if (distance(name.toLowerCase(), nearest.toLowerCase()) < Math.max(3, name.length / 2)) {
     return `Did you mean ${quote(nearest)}?`;
   }
   return `Use one of ${known.slice(0, 20).map(quote).join(', ')}${known.length > 20 ? ', …' : '.'}`;

@@ -77,6 +77,7 @@ test.each([
 
 test.each([
   [job('cron: "@daily"\ntimezon: UTC'), 'soloist.yaml:5: jobs.a.timezon: is not a known key. Did you mean "timezone"?'],
+  [job('schedule: "@daily"'), /jobs\.a\.schedule: is not a known key\. Use one of .*"cron"/],
   [job('cron: "61 * * * *"'), /:4: jobs\.a\.cron: .*Use 0 to 59/],
   [job('cron: "0 0 30 2 *"'), /:\d: jobs\.a.*never/],
   [job('cron: "@daily"\ntimezone: Asia/Peking'), /:5: jobs\.a\.timezone: .*IANA/],
