@@ -2,10 +2,14 @@
 import { once } from 'node:events';
 import { quote } from '../base/errors.js';
 import { checkOptions } from '../base/input.js';
+import { settlesWithin, systemRuntime } from '../base/runtime.js';
 import { type OnLine, runCommand } from '../child/command.js';
 import { type Cluster, type ConnectOptions, connect, type Job, type Role, type Term } from '../index.js';
 import type { Config, ConfiguredRole } from './config.js';
 import { Place } from './source.js';
+
+/** Without it, a command that exits at once would be started as fast as the store can hand the role over. */
+const SHORTEST_TURN_MS = 1000;
 
 export interface StartOptions {
   /** Connect options that take the place of the file's. */
@@ -94,9 +98,13 @@ function declareRole(
 ): Role {
   if (!work) return cluster.role(name, options);
   const callback = async (term: Term) => {
+    const turnEndsAt = performance.now() + SHORTEST_TURN_MS;
     await ('handler' in work ? work.handler(term) : runCommand(cluster, work, term, onLine));
+    if (term.signal.aborted) return;
+    const ended = once(term.signal, 'abort');
     // A Spring leader stays one after its listener returns.
-    if (format === 'spring' && !term.signal.aborted) await once(term.signal, 'abort');
+    if (format === 'spring') await ended;
+    else if (!('handler' in work)) await settlesWithin(systemRuntime, turnEndsAt - performance.now(), ended);
   };
   return cluster.lead(name, options, callback);
 }

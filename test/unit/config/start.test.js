@@ -60,6 +60,17 @@ test('a Spring role goes on leading after its handler returns', async () => {
   expect(term.valid).toBe(true);
 });
 
+test("a role's command that exits at once is not started again within a second", async () => {
+  const config = await load('soloist.yaml', 'roles:\n  a: { command: "true", autoStart: false }');
+  const { roles, close } = await startConfig(config, { overrides: { store: memoryStore() } });
+  onTestFinished(close);
+  const starts = [];
+  await new Promise((resolve) =>
+    roles[0].on('granted', () => starts.push(performance.now()) === 2 && resolve()).start(),
+  );
+  expect(starts[1] - starts[0]).toBeGreaterThan(900);
+});
+
 test('one role in two namespaces is refused on a store that has none, before connecting', async () => {
   const config = await spring([
     { name: 'a', namespace: 'x' },
