@@ -31,7 +31,7 @@ describe('Redis with TLS and an ACL', () => {
   });
 
   test.each([
-    ['&soloist:*', 'hints'],
+    ['&soloist:*', 'channel'],
     ['+info', 'settings'],
   ])('a user without %s works, and is warned about %s', async (right, check) => {
     const store = await openStore(await userWithout(right));

@@ -39,7 +39,7 @@ export function openPostgres(endpoint: PostgresEndpoint, schema: string, options
       ...(direct && hints),
       examine: async () => [
         ...(await sql.examine(database)),
-        finding('hints', direct, 'Nodes hear of changes by LISTEN.', 'ok', pooled),
+        finding('listen', direct, 'Nodes hear of changes by LISTEN.', 'ok', pooled),
       ],
       close() {
         closed.abort();

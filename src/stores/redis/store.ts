@@ -106,9 +106,9 @@ export async function openStore(dialer: Dialer, settings: Settings, options: Ope
     try {
       await probe.run((connection) => connection.subscribe(channel, () => {}));
       await store.hint?.([]);
-      return { check: 'hints', level: 'ok', message: 'The channel can be used.' };
+      return { check: 'channel', level: 'ok', message: 'The channel can be used.' };
     } catch (error) {
-      return { check: 'hints', level: 'warning', message: `Hand-overs wait for the next poll. ${messageOf(error)}` };
+      return { check: 'channel', level: 'warning', message: `Hand-overs wait for the next poll. ${messageOf(error)}` };
     } finally {
       probe.close();
     }
