@@ -2,14 +2,16 @@
 import type { LoadOptions } from '../config/load.js';
 import { nextTicks } from '../schedule/next-ticks.js';
 import { type Dialect, describeSpec, SCHEDULE_OPTIONS, toSpec } from '../schedule/spec.js';
+import { kindOf } from '../stores/from-url.js';
 import { table } from './table.js';
 import { type Format, plain, print, relative } from './terminal.js';
 
 export type FileFlags = Pick<LoadOptions, 'handlers' | 'format' | 'userColumn' | 'timezone'>;
 
-export async function check(flags: Format & FileFlags, file: string): Promise<void> {
+export async function check(flags: Format & FileFlags & { store?: string }, file: string): Promise<void> {
   const { loadConfig } = await import('../config/load.js');
-  const { handlers, userColumn, timezone } = flags;
+  const { handlers, userColumn, timezone, store } = flags;
+  if (store !== undefined) (await kindOf(store).load()).checkUrl(store);
   const config = await loadConfig(file, { handlers, format: flags.format, userColumn, timezone });
   const jobs = config.jobs.map(({ name, options }) => {
     const schedule = Object.fromEntries(SCHEDULE_OPTIONS.map((key) => [key, options[key]]));

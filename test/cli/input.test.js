@@ -16,6 +16,7 @@ const NO_STORE = { env: { SOLOIST_STORE: '' } };
 test.each([
   ['stats', /Did you mean status/],
   ['run typo.yaml', /typo.yaml:3: .*evry.*"every"/],
+  ['check soloist.yaml --store nope', /store: this is not a URL/],
   ['run soloist.yaml --ttl soon', /ttl: "soon" is not a duration/],
   ['run soloist.yaml --listen nowhere', /--listen: "nowhere"/],
   ['status --store postgress://u:hunter2@127.0.0.1/db', /Did you mean "postgres"/],
