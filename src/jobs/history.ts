@@ -23,10 +23,10 @@ const slotKey = (job: string, page: number) => HISTORY.key(`${page % SLOTS}/${jo
 
 /** Moves the head of one job's log to the ring. The newest entry stays, as a stretch may still join it. */
 export class Spill {
-  /** The page that is safely in the ring, and how many entries it took. */
-  done: { readonly page: number; readonly count: number } | undefined;
   readonly #link: Link;
   readonly #job: string;
+  /** The page that is safely in the ring. A record that starts again has other entries under the same number. */
+  #done: { readonly page: number; readonly hash: number } | undefined;
   #versions: (Version | undefined)[] | undefined;
 
   constructor(link: Link, job: string) {
@@ -34,21 +34,21 @@ export class Spill {
     this.#job = job;
   }
 
-  isDue({ log, page }: JobRecord): boolean {
-    return log.length > this.#size(page) && this.done?.page !== page;
+  isDue(record: JobRecord): boolean {
+    return record.log.length > this.#size(record.page) && !this.#isStored(record);
   }
 
   /** The record without the entries that the ring now has. */
   trim(record: JobRecord): JobRecord {
-    if (this.done?.page !== record.page || record.log.length <= this.done.count) return record;
-    return { ...record, log: record.log.slice(this.done.count), page: record.page + 1 };
+    if (!this.#isStored(record)) return record;
+    return { ...record, log: record.log.slice(this.#size(record.page)), page: record.page + 1 };
   }
 
   /** Safe to repeat, from any node: a page's entries never change, and a later page is never overwritten. */
   async write({ log, page }: JobRecord): Promise<void> {
     const key = slotKey(this.#job, page);
-    const count = this.#size(page);
-    const value = `{"page":${page},"entries":${log.slice(0, count).json}}`;
+    const head = log.slice(0, this.#size(page)).json;
+    const value = `{"page":${page},"entries":${head}}`;
     this.#versions ??= new Array(SLOTS);
     for (;;) {
       const outcome = await this.#link.write({ key, version: this.#versions[page % SLOTS], value });
@@ -58,7 +58,13 @@ export class Spill {
       this.#versions[page % SLOTS] = outcome.status === 'applied' ? outcome.version : current?.version;
       if (outcome.status === 'applied' || later) break;
     }
-    this.done = { page, count };
+    this.#done = { page, hash: hash(head) };
+  }
+
+  #isStored({ log, page }: JobRecord): boolean {
+    if (this.#done?.page !== page) return false;
+    const count = this.#size(page);
+    return log.length > count && hash(log.slice(0, count).json) === this.#done.hash;
   }
 
   /** First pages differ in length, so that jobs which tick together do not all spill together. */
