@@ -1,12 +1,13 @@
 // This node's side of one job: it carries out plans, starts the runs that they claim, and collects the results.
 import { type Deferred, deferred } from '../base/deferred.js';
-import type { SoloistError } from '../base/errors.js';
+import { hasCode, type SoloistError } from '../base/errors.js';
 import { NONE, without } from '../base/lists.js';
 import { Keeper, type Step } from '../records/keeper.js';
 import type { Fleet } from '../roles/fleet.js';
 import type { Node } from '../session/node.js';
 import type { Session } from '../session/presence.js';
 import { stoppedError } from '../session/term.js';
+import { lostError } from '../session/trust.js';
 import type { Alarm, Sleeper } from './alarm.js';
 import { describeEntry, LONGEST_LOG, Spill } from './history.js';
 import { Plan, type Result } from './plan.js';
@@ -89,6 +90,12 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
     return !this.#task.declared && !this.needed;
   }
 
+  /** The record no longer shows these runs, so whatever takes its place would start others beside them. */
+  protected override failed(error: SoloistError): void {
+    if (!hasCode(error, 'SOLOIST_CORRUPT')) return;
+    for (const attempt of this.attempts) attempt.abort(lostError('its record is corrupt', { cause: error }));
+  }
+
   protected decide(): Step<JobRecord> | undefined {
     const { session } = this.#node.presence;
     if (!session) return undefined;
@@ -119,7 +126,6 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   #firstRecord(): JobRecord {
     const { definition, declaredAt, declaredIn } = this.#task;
     const record = newRecord(definition, declaredAt);
-    this.#spill.done = undefined;
     if (this.#seenCursor === undefined && this.#node.presence.storeLife === declaredIn) return record;
     return { ...record, cursor: Math.max(this.#node.clock.now(), this.#seenCursor ?? 0) };
   }
