@@ -2,7 +2,7 @@
 import type { HistoryEntry, RunReason } from '../base/events.js';
 import { compareText } from '../base/hash.js';
 import { describeEntry, iso } from '../jobs/history.js';
-import { JOBS, type JobRecord, runId } from '../jobs/record.js';
+import { isSpec, JOBS, type JobRecord, runId } from '../jobs/record.js';
 import { dueAt, nextTick, ticksOf } from '../jobs/ticks.js';
 import { advance, LOCKS } from '../locks/line.js';
 import { type Definition, ROLES, type RoleRecord } from '../roles/records.js';
@@ -177,7 +177,8 @@ function jobStatus(
   const { running = [], queue = [], log, paused = false, succeededAt, lastError } = record ?? {};
   const waitsForFinish = 'delayMs' in timing.spec && running.length + queue.length > 0;
   const lane = Object.values(record?.lanes ?? {}).sort((a, b) => b.cursor - a.cursor)[0] ?? record ?? { cursor: now };
-  const tick = waitsForFinish ? undefined : nextTick(timing, { ...lane, cursor: record?.cursor ?? now });
+  const known = !waitsForFinish && isSpec(timing.spec);
+  const tick = known ? nextTick(timing, { ...lane, cursor: record?.cursor ?? now }) : undefined;
   const last = log?.last();
   return {
     name,

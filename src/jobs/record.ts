@@ -79,7 +79,8 @@ export interface JobRecord extends Timing, Lane {
   lastError?: { readonly at: number; readonly message: string };
 }
 
-function isSpec(value: unknown): boolean {
+/** False too for a time zone that this process lacks. */
+export function isSpec(value: unknown): boolean {
   const { everyMs, delayMs, at, cron } = (value ?? {}) as Record<string, unknown>;
   if (cron === undefined) return at === undefined ? Number(everyMs ?? delayMs) >= 1 : instant(at);
   try {
