@@ -3,10 +3,10 @@ import { configError, quote, SoloistError } from '../base/errors.js';
 import { checkOptions, oneOf } from '../base/input.js';
 import { historyKeys } from '../jobs/history.js';
 import { JOBS } from '../jobs/record.js';
-import { LOCKS } from '../locks/line.js';
-import type { Kind } from '../records/kind.js';
-import { MEMBERS, PAGES, ROLES, RULES } from '../roles/records.js';
+import { markLoss } from '../records/format.js';
+import { ROLES } from '../roles/records.js';
 import type { StoredRecord } from '../stores/contract.js';
+import { CHECKED, clearCorrupt, findCorrupt, sessionOf } from './corrupt.js';
 import { checkKnown, checkList, leaderOf, type Survey } from './survey.js';
 import { sweep } from './sweep.js';
 
@@ -29,16 +29,17 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
   const dryRun = oneOf(options.dryRun, 'dryRun', [false, true]);
   const { link } = survey;
   const named = options.jobs;
-  // Records first: a node that starts meanwhile is then either in the roster, or makes the delete conflict.
-  const kinds: Kind<unknown>[] = [JOBS, ROLES, PAGES, LOCKS, MEMBERS, RULES];
-  const lists = await Promise.all(kinds.map((kind) => link.list(kind)));
+  // A node that is between sessions looks absent. When it rejoins, the mark tells it that records may have gone.
+  if (!dryRun) await markLoss(link);
+  // Records first: a claim made after the roster is read then makes the delete conflict.
+  const lists = await Promise.all(CHECKED.map((kind) => link.list(kind)));
   const [jobRecords = [], roleRecords = [], pages = []] = lists;
   const { roster, rewriting } = await survey.read();
-  const corrupt = named ? [] : kinds.flatMap((kind, index) => lists[index]?.filter((r) => !kind.read(r)) ?? []);
-  // A node whose declarations cannot be read may declare anything. It writes a corrupt record again once that is gone.
-  const paged = new Set(pages.map((page) => PAGES.nameOf(page).split('/')[0]));
+  // A node whose declarations cannot be read may declare anything.
+  const paged = new Set(pages.map(sessionOf));
   const unread =
     rewriting ?? roster.members.find(({ session, duties }) => duties.id === '' && paged.has(session))?.name;
+  const corrupt = named ? [] : findCorrupt(lists, roster, unread !== undefined);
   if (unread && corrupt.length === 0) {
     throw new SoloistError(
       'SOLOIST_BUSY',
@@ -69,32 +70,39 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
     return value && chosen(ROLES.nameOf(record)) && !wanted.has(ROLES.nameOf(record)) && !leaderOf(roster, value);
   });
 
+  if (dryRun) return describe(jobs, roles, corrupt);
+
   const remove = async (records: StoredRecord[]) => {
-    const gone = await Promise.all(records.map(async (record) => dryRun || (await removeOne(survey, record))));
+    const gone = await Promise.all(records.map((record) => removeOne(survey, record)));
     return records.filter((_, index) => gone[index]);
   };
-  const pruned = {
-    jobs: (await remove(jobs)).map((record) => JOBS.nameOf(record)).sort(),
-    roles: (await remove(roles)).map((record) => ROLES.nameOf(record)).sort(),
-    corrupt: (await remove(corrupt)).map(({ key }) => key).sort(),
-  };
-  if (dryRun) return pruned;
-  // A job that starts again numbers its pages from 0, so none of the old ones may stay.
-  const restarted = pruned.corrupt
-    .filter((key) => key.startsWith(JOBS.key('')))
-    .map((key) => key.slice(JOBS.key('').length));
-  await survey.change(pruned.corrupt, async () => {
-    const history = await Promise.all([...pruned.jobs, ...restarted].flatMap(historyKeys).map((key) => link.get(key)));
+  // A node that has started since the roster was read must hear that its record has gone.
+  const keys = [...jobs, ...roles].map(({ key }) => key);
+  const removed = await survey.change(keys, async () => [await remove(jobs), await remove(roles)] as const);
+  const forgetHistory = async (records: StoredRecord[]) => {
+    const names = records.filter(({ key }) => key.startsWith(JOBS.key(''))).map((record) => JOBS.nameOf(record));
+    const history = await Promise.all(names.flatMap(historyKeys).map((key) => link.get(key)));
     await remove(history.filter((page) => page !== undefined));
-    await sweep(link);
-  });
-  return pruned;
+  };
+  await forgetHistory(removed[0]);
+  const cleared = await clearCorrupt(survey, roster, corrupt);
+  // A job that starts again numbers its pages from 0, so none of the old ones may stay.
+  await forgetHistory(cleared);
+  await sweep(link);
+  return describe(...removed, cleared);
 }
 
-async function removeOne({ link }: Survey, record: StoredRecord): Promise<boolean> {
+function describe(jobs: StoredRecord[], roles: StoredRecord[], corrupt: StoredRecord[]): Pruned {
+  return {
+    jobs: jobs.map((record) => JOBS.nameOf(record)).sort(),
+    roles: roles.map((record) => ROLES.nameOf(record)).sort(),
+    corrupt: corrupt.map(({ key }) => key).sort(),
+  };
+}
+
+async function removeOne(survey: Survey, record: StoredRecord): Promise<boolean> {
+  const { link } = survey;
   const holder = record.key.startsWith(ROLES.key('')) && ROLES.read(record)?.holder;
   if (holder && !(await link.call('declareDead', () => link.store.declareDead(holder.session)))) return false;
-  const outcome = await link.write({ key: record.key, version: record.version, value: undefined });
-  if (outcome.status === 'unknown') throw outcome.error;
-  return outcome.status === 'applied';
+  return survey.replace(record, undefined);
 }

@@ -36,15 +36,27 @@ export class Survey {
   }
 
   /** Makes a change and tells the nodes. They are told after a failure too, as the write may have landed. */
-  async change(keys: readonly string[], write: () => Promise<unknown>): Promise<void> {
-    const announce = () => this.link.call('announce', () => this.link.store.announce(keys));
+  async change<T>(keys: readonly string[], write: () => Promise<T>): Promise<T> {
+    let result: T;
     try {
-      await write();
+      result = await write();
     } catch (error) {
-      if ((error as SoloistError).code === 'SOLOIST_UNREACHABLE') await announce().catch(() => {});
+      if ((error as SoloistError).code === 'SOLOIST_UNREACHABLE') await this.announce(keys).catch(() => {});
       throw error;
     }
-    await announce();
+    await this.announce(keys);
+    return result;
+  }
+
+  announce(keys: readonly string[]): Promise<void> {
+    return this.link.call('announce', () => this.link.store.announce(keys));
+  }
+
+  /** Undefined deletes the record. False if it has changed since it was read. */
+  async replace({ key, version }: StoredRecord, value: string | undefined): Promise<boolean> {
+    const outcome = await this.link.write({ key, version, value });
+    if (outcome.status === 'unknown') throw outcome.error;
+    return outcome.status === 'applied';
   }
 }
 

@@ -22,7 +22,7 @@ export class Presence {
   /** Called after a session begins or is lost. */
   onChange = () => {};
   onRenewal = () => {};
-  /** Differs once this node has joined a store that lost its data. */
+  /** Differs once this node has joined a store that lost its data, or was pruned. */
   storeLife: number | undefined;
   readonly #link: Link;
   readonly #clock: StoreClock;

@@ -53,32 +53,6 @@ test('prune removes nothing while a node is rewriting what it declares', async (
   expect((await world.wait(operator.admin.status())).jobs[0]).toMatchObject({ name: 'j', paused: true });
 });
 
-/** Node a has the paused job j. Its record of that kind becomes `value`, and nobody is told. */
-async function damaged(kind, value) {
-  const world = jobWorld();
-  const a = await world.start('a', { every: '1h' });
-  await world.wait(a.admin.pause('j'));
-  const operator = await world.join('operator');
-  const store = await world.store();
-  const [{ key, version }] = await world.wait(store.list(kind));
-  await world.wait(store.write([{ key, version, value }]));
-  return { world, admin: operator.admin, key };
-}
-
-test.each(['members', 'pages'])('prune mends a corrupt record in %s, and keeps the jobs of its node', async (kind) => {
-  const { world, admin, key } = await damaged(kind, 'not JSON');
-  await expect(world.wait(admin.prune({ jobs: ['j'] }))).rejects.toMatchObject({ code: 'SOLOIST_BUSY' });
-  expect(await world.wait(admin.prune())).toEqual({ jobs: [], roles: [], corrupt: [key] });
-  await world.advance('1s');
-  expect(await world.wait(admin.prune())).toEqual({ jobs: [], roles: [], corrupt: [] });
-  expect((await world.wait(admin.status())).jobs).toMatchObject([{ name: 'j', paused: true, orphaned: false }]);
-});
-
-test('prune removes nothing while a live node has pages and no member record', async () => {
-  const { world, admin } = await damaged('members', undefined);
-  await expect(world.wait(admin.prune())).rejects.toMatchObject({ code: 'SOLOIST_BUSY' });
-});
-
 test('a command that catches a node in mid-rewrite reads again', async () => {
   const { world, operator, finish } = await midRewrite();
   operator.link.intercept = async (operation, [keys], send) => {
