@@ -116,12 +116,12 @@ export function scenarios(server) {
       const { join } = fleet();
       const [a, b] = [await join('a', { ttl: '3s', shutdownTimeout: 0 }), await join('b')];
       const old = await a.lock('n');
-      a.lead('r', () => new Promise(() => {}));
-      a.schedule('j', { at: new Date() }, () => new Promise(() => {}));
-      await until(async () => {
-        const { roles, jobs } = await b.admin.status();
-        return roles[0].leader === 'a' && jobs[0].running.length === 1;
-      });
+      // The store shows a claim before its node has heard, and a node that closes in between gives it back.
+      let started = 0;
+      const endless = () => new Promise(() => started++);
+      a.lead('r', endless);
+      a.schedule('j', { at: new Date() }, endless);
+      await until(() => started === 2);
       const role = b.role('r');
       b.schedule('j', { at: new Date(0) }, () => {});
       await expect(a.close()).rejects.toMatchObject({ code: 'SOLOIST_STUCK' });
