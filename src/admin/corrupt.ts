@@ -5,6 +5,7 @@ import type { Kind } from '../records/kind.js';
 import { MEMBERS, PAGES, ROLES, RULES } from '../roles/records.js';
 import type { Roster } from '../roles/roster.js';
 import type { StoredRecord } from '../stores/contract.js';
+import { prepareToForget } from './forget.js';
 import type { Survey } from './survey.js';
 
 /** By then a holder has heard that its record is corrupt or, at the default ttl, has lost its session. */
@@ -17,6 +18,12 @@ export const sessionOf = (page: StoredRecord) => PAGES.nameOf(page).split('/')[0
 const definitionsOf = (roster: Roster, record: StoredRecord) =>
   isOf(JOBS, record) ? roster.definitions(JOBS.nameOf(record)) : [];
 
+/** A sound record looks corrupt to a process that lacks a time zone in it: its schedule's, or a queued tick's. */
+function knowsZones({ value }: StoredRecord): boolean {
+  const zones = [...value.matchAll(/"timezone":"([^"]*)"/g)];
+  return zones.every(([, timezone]) => isSpec({ cron: '* * * * *', dialect: 'unix', timezone }));
+}
+
 /** Those that can be cleared now. `lists` follows CHECKED, and `unread` says that a node's declarations are unknown. */
 export function findCorrupt(lists: readonly StoredRecord[][], roster: Roster, unread: boolean): StoredRecord[] {
   const members = lists[CHECKED.indexOf(MEMBERS)] ?? [];
@@ -25,8 +32,7 @@ export function findCorrupt(lists: readonly StoredRecord[][], roster: Roster, un
     // A page may be the last sign that its node declares anything, so it stays until the member record is back.
     if (isOf(PAGES, record)) return described.has(sessionOf(record) as string) || !roster.member(sessionOf(record));
     if (!isOf(JOBS, record)) return true;
-    // A sound record looks corrupt to a process that lacks its time zone.
-    return !unread && definitionsOf(roster, record).every(({ spec }) => isSpec(spec));
+    return !unread && (definitionsOf(roster, record).length === 0 || knowsZones(record));
   };
   return CHECKED.flatMap((kind, index) => lists[index]?.filter((record) => !kind.read(record)) ?? []).filter(clearable);
 }
@@ -39,6 +45,10 @@ export async function clearCorrupt(survey: Survey, roster: Roster, records: Stor
     await survey.announce(keys);
     await survey.link.pause(LET_GO_MS);
   }
+  await prepareToForget(
+    survey,
+    records.filter((record) => isOf(JOBS, record)),
+  );
   const now = await survey.now();
   const clear = (record: StoredRecord) => {
     // Left to a node that had never read it, a job would start again from when it was declared, and repeat ticks.

@@ -1,12 +1,11 @@
 // Removes what no live node needs.
 import { configError, quote, SoloistError } from '../base/errors.js';
 import { checkOptions, oneOf } from '../base/input.js';
-import { historyKeys } from '../jobs/history.js';
 import { JOBS } from '../jobs/record.js';
-import { markLoss } from '../records/format.js';
 import { ROLES } from '../roles/records.js';
 import type { StoredRecord } from '../stores/contract.js';
 import { CHECKED, clearCorrupt, findCorrupt, sessionOf } from './corrupt.js';
+import { prepareToForget } from './forget.js';
 import { checkKnown, checkList, leaderOf, type Survey } from './survey.js';
 import { sweep } from './sweep.js';
 
@@ -29,8 +28,6 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
   const dryRun = oneOf(options.dryRun, 'dryRun', [false, true]);
   const { link } = survey;
   const named = options.jobs;
-  // A node that is between sessions looks absent. When it rejoins, the mark tells it that records may have gone.
-  if (!dryRun) await markLoss(link);
   // Records first: a claim made after the roster is read then makes the delete conflict.
   const lists = await Promise.all(CHECKED.map((kind) => link.list(kind)));
   const [jobRecords = [], roleRecords = [], pages = []] = lists;
@@ -76,18 +73,11 @@ export async function prune(survey: Survey, options: PruneOptions): Promise<Prun
     const gone = await Promise.all(records.map((record) => removeOne(survey, record)));
     return records.filter((_, index) => gone[index]);
   };
+  await prepareToForget(survey, jobs);
   // A node that has started since the roster was read must hear that its record has gone.
   const keys = [...jobs, ...roles].map(({ key }) => key);
   const removed = await survey.change(keys, async () => [await remove(jobs), await remove(roles)] as const);
-  const forgetHistory = async (records: StoredRecord[]) => {
-    const names = records.filter(({ key }) => key.startsWith(JOBS.key(''))).map((record) => JOBS.nameOf(record));
-    const history = await Promise.all(names.flatMap(historyKeys).map((key) => link.get(key)));
-    await remove(history.filter((page) => page !== undefined));
-  };
-  await forgetHistory(removed[0]);
   const cleared = await clearCorrupt(survey, roster, corrupt);
-  // A job that starts again numbers its pages from 0, so none of the old ones may stay.
-  await forgetHistory(cleared);
   await sweep(link);
   return describe(...removed, cleared);
 }

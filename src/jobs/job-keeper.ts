@@ -126,8 +126,12 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   #firstRecord(): JobRecord {
     const { definition, declaredAt, declaredIn } = this.#task;
     const record = newRecord(definition, declaredAt);
-    if (this.#seenCursor === undefined && this.#node.presence.storeLife === declaredIn) return record;
-    return { ...record, cursor: Math.max(this.#node.clock.now(), this.#seenCursor ?? 0) };
+    const { storeLife, prunedTo = declaredAt } = this.#node.presence;
+    const now = this.#node.clock.now();
+    if (this.#seenCursor !== undefined || storeLife !== declaredIn) {
+      return { ...record, cursor: Math.max(now, this.#seenCursor ?? 0) };
+    }
+    return prunedTo > declaredAt ? { ...record, cursor: Math.min(prunedTo, now) } : record;
   }
 
   #startup(stored: JobRecord, session: Session): Step<JobRecord> | undefined {

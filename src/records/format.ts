@@ -9,7 +9,7 @@ const META = new Kind<{ format: number }>('meta', fields({ format: number }));
 
 /**
  * Refuses a store that a newer release has written. With `create`, marks one that has no format yet. Resolves to the
- * mark's revision, which changes only if the store has lost its data or been pruned.
+ * mark's revision, which changes only if the store has lost its data.
  */
 export async function checkFormat(link: Link, create: boolean): Promise<number | undefined> {
   const key = META.key('format');
@@ -29,11 +29,4 @@ export async function checkFormat(link: Link, create: boolean): Promise<number |
     `The store at ${link.store.description} holds format ${format}, and this release reads up to ${FORMAT}.`,
     'Upgrade soloist.',
   );
-}
-
-/** Gives the mark a new revision. A conflict means that someone else just has. */
-export async function markLoss(link: Link): Promise<void> {
-  const record = await link.get(META.key('format'));
-  const outcome = record && (await link.write({ key: record.key, version: record.version, value: record.value }));
-  if (outcome?.status === 'unknown') throw outcome.error;
 }

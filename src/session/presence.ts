@@ -3,6 +3,7 @@ import { SoloistError } from '../base/errors.js';
 import type { Backoff } from '../base/runtime.js';
 import { checkFormat } from '../records/format.js';
 import { closedError, type Link } from '../records/link.js';
+import { readPruned } from '../records/pruned.js';
 import type { StoreClock } from './store-clock.js';
 import { Trust } from './trust.js';
 
@@ -22,8 +23,10 @@ export class Presence {
   /** Called after a session begins or is lost. */
   onChange = () => {};
   onRenewal = () => {};
-  /** Differs once this node has joined a store that lost its data, or was pruned. */
+  /** Differs once this node has joined a store that lost its data. */
   storeLife: number | undefined;
+  /** How far the jobs that have been pruned had got, as of the last rejoin. */
+  prunedTo: number | undefined;
   readonly #link: Link;
   readonly #clock: StoreClock;
   readonly #options: PresenceOptions;
@@ -57,7 +60,11 @@ export class Presence {
         lost: (error, early) => void (this.#session?.id === id && this.#rejoin(id, error, early)),
       });
       // Again at each join: the store may have been emptied, or taken over by a newer release.
-      this.storeLife = await checkFormat(link, true);
+      const isRejoin = this.storeLife !== undefined;
+      [this.storeLife, this.prunedTo] = await Promise.all([
+        checkFormat(link, true),
+        isRejoin ? readPruned(link) : undefined,
+      ]);
       if (this.#ended) throw closedError();
       if (trust.remainingMs === 0) {
         const problem = `The store at ${store.description} took longer than the ttl to open a session.`;

@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { deferred } from '../../../src/base/deferred.js';
-import { down } from '../../support/world.js';
+import { down, START } from '../../support/world.js';
 import { jobWorld } from '../jobs/support.js';
 
 const NOTHING = { jobs: [], roles: [], corrupt: [] };
@@ -154,6 +154,7 @@ describe('a corrupt record', () => {
     await world.wait(operator.admin.pin('j', 'b'));
     await damage(world, 'jobs');
     await prune();
+    expect(await world.wait(store.list('history'))).toEqual([]);
     await world.wait(operator.admin.pin('j', 'a'));
     const before = world.runs.length;
     await world.advance('5m');
@@ -161,9 +162,12 @@ describe('a corrupt record', () => {
     expect(ticks).toHaveLength(5);
     expect(await world.history(a)).toEqual(ticks.map((tick) => `${tick} succeeded`));
   });
+});
 
-  test('is not what an operator has found who lacks the time zone of a declared job', async () => {
-    const { world, a } = await pausedJob({}, { cron: '0 3 * * *', timezone: 'Europe/Kyiv' });
+describe('an operator who lacks a time zone', () => {
+  const timezone = 'Europe/Kyiv';
+
+  async function expectKept(world) {
     // Modules of their own, which have not met the zone.
     vi.resetModules();
     const { connectAdmin } = await import('../../../src/index.js');
@@ -172,7 +176,7 @@ describe('a corrupt record', () => {
     const older = vi.spyOn(Intl, 'DateTimeFormat').mockImplementation(
       class extends Format {
         constructor(locale, options) {
-          super(locale, options?.timeZone === 'Europe/Kyiv' ? { timeZone: 'Unknown/Zone' } : options);
+          super(locale, options?.timeZone === timezone ? { timeZone: 'Unknown/Zone' } : options);
         }
       },
     );
@@ -180,7 +184,23 @@ describe('a corrupt record', () => {
     expect((await admin.status()).corrupt).toEqual(['jobs/j']);
     expect(await admin.prune()).toEqual(NOTHING);
     older.mockRestore();
+  }
+
+  test('leaves a job that is declared in it', async () => {
+    const { world, a } = await pausedJob({}, { cron: '0 3 * * *', timezone });
+    await expectKept(world);
     expect((await world.status(a)).paused).toBe(true);
+  });
+
+  test('leaves a job that only has ticks queued in it', async () => {
+    const world = jobWorld();
+    const job = { cron: '* * * * *', catchUp: 'all' };
+    await world.wait((await world.start('a', { ...job, timezone })).close());
+    await world.advance('5m');
+    await world.start('b', job, () => world.sleep(1000));
+    await expectKept(world);
+    await world.advance('10s');
+    expect(world.ticks()).toEqual([60, 120, 180, 240, 300]);
   });
 });
 
@@ -200,6 +220,43 @@ describe('a job that is pruned', () => {
     b.heal();
     await world.advance('90s');
     expect(world.ticks()).toEqual([120, 240, 360]);
+  });
+
+  test.each([
+    [{ at: new Date(START + 90_000) }, [90]],
+    [{ every: '20s', catchUp: 'all' }, [80, 100, 120]],
+  ])('takes no tick from another, declared as its node is cut off: %j', async (job, ticks) => {
+    const world = jobWorld();
+    const a = await world.join('a');
+    const old = a.schedule('old', { every: '10s' }, () => {});
+    await world.advance('65s');
+    await world.wait(old.stop());
+    await world.advance('1s');
+    a.cut();
+    world.schedule(a, job);
+    const { prune } = await withOperator(world);
+    await world.advance('40s');
+    expect((await prune()).jobs).toEqual(['old']);
+    a.heal();
+    await world.advance('30s');
+    expect(world.ticks()).toEqual(ticks);
+  });
+
+  test.each(['announce', 'history/'])('leaves no history behind, though a first try fails at %s', async (at) => {
+    const world = jobWorld();
+    const a = await world.start('a', { every: '10s' });
+    await world.advance('5m');
+    await world.wait(a.close());
+    const { operator, prune } = await withOperator(world);
+    operator.link.intercept = (operation, [writes], send) => {
+      const fails = operation === at || (operation === 'write' && writes.some(({ key }) => key.startsWith(at)));
+      return fails ? Promise.reject(down()) : send();
+    };
+    await expect(prune()).rejects.toMatchObject({ code: 'SOLOIST_UNREACHABLE' });
+    operator.heal();
+    await prune();
+    const store = await world.store();
+    expect(await world.wait(Promise.all([store.list('jobs'), store.list('history')]))).toEqual([[], []]);
   });
 
   test('just as a node starts with it begins anew there', async () => {
