@@ -153,10 +153,7 @@ export class RoleHandle implements Role {
   async stepDown(): Promise<void> {
     const seat = this.#seat;
     if (!seat || !this.#current) return;
-    await this.#elections.awaitEnd(
-      () => this.#unended(),
-      seat.handOver('best', 'this node is stepping down', seat.graceMs),
-    );
+    await this.#elections.awaitEnd(() => this.#unended(), seat.stepDown('this node is stepping down'));
   }
 
   stop(): Promise<void> {

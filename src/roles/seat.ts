@@ -6,6 +6,7 @@
 // covers a finished term and an acquire whose reply was lost.
 import { type Deferred, deferred } from '../base/deferred.js';
 import { hasCode, type SoloistError } from '../base/errors.js';
+import { settlesWithin } from '../base/runtime.js';
 import { Keeper, type Step } from '../records/keeper.js';
 import type { Node } from '../session/node.js';
 import type { Session } from '../session/presence.js';
@@ -13,6 +14,7 @@ import { Hold, stoppedError } from '../session/term.js';
 import { lostError } from '../session/trust.js';
 import type { Fleet } from './fleet.js';
 import { ROLES, type RoleRecord } from './records.js';
+import { Vacancy } from './vacancy.js';
 
 /** What a node does while it leads: a role's listeners, a leader callback, or a job. */
 export interface Duty {
@@ -34,6 +36,8 @@ interface Tenure {
   readonly over: Deferred;
   /** A duty that shows the term has had it, and left. */
   spent?: boolean;
+  /** The release waits for this, as it does for the work. */
+  briefed?: Promise<unknown>;
 }
 
 export class Seat extends Keeper<RoleRecord> {
@@ -46,7 +50,7 @@ export class Seat extends Keeper<RoleRecord> {
   #observers: Set<() => void> | undefined;
   #tenure: Tenure | undefined;
   #successor: Successor | undefined;
-  #vacancy: { revision: number; since: number } | undefined;
+  #vacancy: Vacancy | undefined;
   #restsUntil = 0;
   #known: Deferred | undefined;
 
@@ -127,13 +131,20 @@ export class Seat extends Keeper<RoleRecord> {
     await this.settled();
   }
 
+  /** Hands over to the best of the others. The roster is read again first, as it may not show them all yet. */
+  stepDown(why: string): Promise<void> {
+    const tenure = this.#tenure;
+    if (tenure?.term.valid) tenure.briefed = settlesWithin(this.#node.runtime, this.#graceMs, this.#fleet.reload());
+    return this.handOver('best', why, this.#graceMs);
+  }
+
   /** Resolves when the work under the present term has ended. */
   async ended(): Promise<void> {
     await this.#tenure?.over.promise;
   }
 
   /** How long the first choice has a vacant role to itself: time for it to hear, by polling alone. */
-  get graceMs(): number {
+  get #graceMs(): number {
     return 2 * Math.min(this.#node.watcher.pollMs, 1000) + 100;
   }
 
@@ -167,7 +178,7 @@ export class Seat extends Keeper<RoleRecord> {
     for (const observer of this.#observers ?? []) observer();
     const { roster } = this.#fleet;
     const listed = roster.member(this.#node.presence.session?.id)?.duties.roles.has(this.role);
-    if (this.#duties.size === 0 || listed) this.#becomeKnown();
+    if (this.#duties.size === 0 || (listed && !this.#vacancy?.checking)) this.#becomeKnown();
   }
 
   #becomeKnown(): void {
@@ -189,7 +200,7 @@ export class Seat extends Keeper<RoleRecord> {
     if (holder?.term !== id) term.lose(lostError('its record no longer names this node'));
     else if (!term.valid) return;
     else if (request?.to) void this.handOver({ session: request.to }, 'the role is being moved');
-    else if (request) void this.handOver('best', 'an operator asked this node to step down', this.graceMs);
+    else if (request) void this.stepDown('an operator asked this node to step down');
     else if (!this.#allowed()) void this.handOver('best', 'this node is no longer eligible');
   }
 
@@ -221,10 +232,9 @@ export class Seat extends Keeper<RoleRecord> {
     }
 
     const now = runtime.monotonic();
-    if (this.#vacancy?.revision !== this.revision) this.#vacancy = { revision: this.revision, since: now };
-    const advised = roster.member(next);
-    const first = roster.isEligible(this.role, advised) ? advised : roster.preferred(this.role);
-    const turnAt = Math.max(this.#restsUntil, first?.session === session.id ? 0 : this.#vacancy.since + this.graceMs);
+    if (this.#vacancy?.revision !== this.revision) this.#vacancy = new Vacancy(this.revision, now);
+    const first = this.#vacancy.firstChoice(this.#fleet, this.role, next, () => this.wake());
+    const turnAt = Math.max(this.#restsUntil, first === session.id ? 0 : this.#vacancy.since + this.#graceMs);
     if (turnAt > now) {
       this.later(turnAt - now, () => this.wake());
       return undefined;
@@ -241,6 +251,7 @@ export class Seat extends Keeper<RoleRecord> {
   }
 
   #begin({ trust }: Session, id: string, token: number): void {
+    this.#vacancy = undefined;
     // The reply may have come after the deadline, or after the last duty left.
     if (trust.remainingMs === 0 || this.#duties.size === 0) return;
     const term = new Hold(trust, token, (reason) => void this.#end(tenure, reason));
@@ -259,10 +270,10 @@ export class Seat extends Keeper<RoleRecord> {
     this.#leaving.delete(work);
   }
 
-  async #end({ term, over }: Tenure, reason: SoloistError): Promise<void> {
+  async #end({ term, over, briefed }: Tenure, reason: SoloistError): Promise<void> {
     const work = [...this.#duties].map((duty) => duty.end(reason));
     this.#node.events.emit('revoked', { role: this.role, token: term.token, reason });
-    await Promise.all([...work, ...(this.#leaving ?? [])]);
+    await Promise.all([...work, ...(this.#leaving ?? []), briefed]);
     term.finish();
     this.#tenure = undefined;
     this.wake();
