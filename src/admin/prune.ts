@@ -92,7 +92,7 @@ function describe(jobs: StoredRecord[], roles: StoredRecord[], corrupt: StoredRe
 
 async function removeOne(survey: Survey, record: StoredRecord): Promise<boolean> {
   const { link } = survey;
-  const holder = record.key.startsWith(ROLES.key('')) && ROLES.read(record)?.holder;
+  const holder = ROLES.owns(record) && ROLES.read(record)?.holder;
   if (holder && !(await link.call('declareDead', () => link.store.declareDead(holder.session)))) return false;
   return survey.replace(record, undefined);
 }

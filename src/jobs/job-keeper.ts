@@ -7,7 +7,7 @@ import type { Fleet } from '../roles/fleet.js';
 import type { Node } from '../session/node.js';
 import type { Session } from '../session/presence.js';
 import { stoppedError } from '../session/term.js';
-import { lostError } from '../session/trust.js';
+import { lostToCorruption } from '../session/trust.js';
 import type { Alarm, Sleeper } from './alarm.js';
 import { describeEntry, LONGEST_LOG, Spill } from './history.js';
 import { Plan, type Result } from './plan.js';
@@ -93,7 +93,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   /** The record no longer shows these runs, so whatever takes its place would start others beside them. */
   protected override failed(error: SoloistError): void {
     if (!hasCode(error, 'SOLOIST_CORRUPT')) return;
-    for (const attempt of this.attempts) attempt.abort(lostError('its record is corrupt', { cause: error }));
+    for (const attempt of this.attempts) attempt.abort(lostToCorruption(error));
   }
 
   protected decide(): Step<JobRecord> | undefined {

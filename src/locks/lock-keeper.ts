@@ -5,7 +5,7 @@ import { hasCode, type SoloistError } from '../base/errors.js';
 import { Keeper, type Step } from '../records/keeper.js';
 import type { Node } from '../session/node.js';
 import type { Session } from '../session/presence.js';
-import { lostError } from '../session/trust.js';
+import { lostError, lostToCorruption } from '../session/trust.js';
 import { advance, type Line, LOCKS, LONGEST_LINE, type Ticket } from './line.js';
 
 const FIRST_POLL_MS = 4;
@@ -79,7 +79,7 @@ export class LockKeeper extends Keeper<Line> {
     const lasting = !hasCode(error, 'SOLOIST_UNREACHABLE');
     for (const claim of this.#claims.values()) {
       if (!claim.session && (claim.once || lasting)) claim.refuse(error);
-      else if (hasCode(error, 'SOLOIST_CORRUPT')) claim.lose(lostError('its record is corrupt', { cause: error }));
+      else if (hasCode(error, 'SOLOIST_CORRUPT')) claim.lose(lostToCorruption(error));
     }
     this.attempted();
   }

@@ -57,6 +57,10 @@ export class Kind<T> {
     return `${this.name}/${name}`;
   }
 
+  owns(record: StoredRecord): boolean {
+    return record.key.startsWith(this.key(''));
+  }
+
   nameOf(record: StoredRecord): string {
     return record.key.slice(this.name.length + 1);
   }

@@ -11,7 +11,7 @@ import { Keeper, type Step } from '../records/keeper.js';
 import type { Node } from '../session/node.js';
 import type { Session } from '../session/presence.js';
 import { Hold, stoppedError } from '../session/term.js';
-import { lostError } from '../session/trust.js';
+import { lostError, lostToCorruption } from '../session/trust.js';
 import type { Fleet } from './fleet.js';
 import { ROLES, type RoleRecord } from './records.js';
 import { Vacancy } from './vacancy.js';
@@ -159,7 +159,7 @@ export class Seat extends Keeper<RoleRecord> {
 
   protected override failed(error: SoloistError): void {
     if (!hasCode(error, 'SOLOIST_CORRUPT')) return;
-    this.#tenure?.term.lose(lostError('its record is corrupt', { cause: error }));
+    this.#tenure?.term.lose(lostToCorruption(error));
     this.#looked();
   }
 

@@ -61,14 +61,21 @@ function sampled(timeZone: string): Zone {
 const IANA_NAME = /^(?:[A-Z][\w+/-]{3,63}|UTC|UCT|GMT|[CEMW]ET|[EMH]ST|PRC|RO[CK]|GB|NZ)$/i;
 const zones = cache<string, Zone>(1000);
 
-/** Refuses a zone that is not known, as a fault in `option`. */
-export function zoneOf(name: string, option = 'timezone'): Zone {
+function findZone(name: string): Zone | undefined {
   if (name === 'UTC') return UTC;
   try {
-    if (typeof name === 'string' && IANA_NAME.test(name)) return zones(name, () => sampled(name));
+    return typeof name === 'string' && IANA_NAME.test(name) ? zones(name, () => sampled(name)) : undefined;
   } catch {
-    // Intl's own message adds nothing to the one below.
+    return undefined;
   }
+}
+
+export const isZone = (name: string): boolean => findZone(name) !== undefined;
+
+/** Refuses a zone that is not known, as a fault in `option`. */
+export function zoneOf(name: string, option = 'timezone'): Zone {
+  const zone = findZone(name);
+  if (zone) return zone;
   throw configError(
     `${option}: ${quote(name)} is not a time zone.`,
     'Use an IANA name, such as "Asia/Shanghai", "America/New_York" or "UTC".',

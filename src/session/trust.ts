@@ -15,6 +15,8 @@ export function lostError(why: string, options?: { cause?: unknown }): SoloistEr
   return new SoloistError('SOLOIST_LOST', `The hold was lost: ${why}.`, remedy, options);
 }
 
+export const lostToCorruption = (cause: SoloistError) => lostError('its record is corrupt', { cause });
+
 export interface Renewal {
   /** Resolves false when the store says that the hold is gone. */
   renew(): Promise<boolean>;
