@@ -222,6 +222,19 @@ describe('a job that is pruned', () => {
     expect(world.ticks()).toEqual([120, 240, 360]);
   });
 
+  test('leaves a mark in format 1, which a node that rejoins obeys', async () => {
+    const world = jobWorld();
+    const a = await world.join('a');
+    a.cut();
+    world.schedule(a, { every: '20s', catchUp: 'all' });
+    await world.advance('70s');
+    const store = await world.store();
+    await world.wait(store.write([{ key: 'meta/pruned', version: undefined, value: `{"cursor":${START + 40_000}}` }]));
+    a.heal();
+    await world.advance('35s');
+    expect(world.ticks()).toEqual([60, 80, 100]);
+  });
+
   test.each([
     [{ at: new Date(START + 90_000) }, [90]],
     [{ every: '20s', catchUp: 'all' }, [80, 100, 120]],
