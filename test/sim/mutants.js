@@ -55,8 +55,8 @@ export const MUTANTS = [
     name: 'release before the work has ended',
     check: 'work-first',
     needs: [hasRole, suffers('yieldRole')],
-    text: 'await Promise.all([...work, ...this.#leaving ?? []]);',
-    replacement: 'await undefined;',
+    text: 'map((duty) => duty.end(reason))',
+    replacement: 'map((duty) => void duty.end(reason))',
   },
   {
     name: 'an unconditional claim',
