@@ -80,7 +80,9 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   }
 
   protected get needed(): boolean {
-    const busy = this.attempts.length > 0 || this.#results.length > 0 || (this.#startupOwed && this.#task.declared);
+    // Even a follower reads or creates the record once: ticks are owed from then on, and it can tell a lost record.
+    const owed = this.#task.declared && (this.#startupOwed || this.#seenCursor === undefined);
+    const busy = owed || this.attempts.length > 0 || this.#results.length > 0;
     const session = this.#node.presence.session?.id;
     return busy || this.#task.mayClaim() || !!this.value?.running?.some((entry) => entry.session === session);
   }

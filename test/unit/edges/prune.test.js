@@ -222,6 +222,54 @@ describe('a job that is pruned', () => {
     expect(world.ticks()).toEqual([120, 240, 360]);
   });
 
+  test('takes no tick from another, whose node is not ready and later rejoins', async () => {
+    const world = jobWorld();
+    const a = await world.start('a', { at: new Date(START + 30_000) }, undefined, { ready: false });
+    const { operator, prune } = await withOperator(world);
+    const old = operator.schedule('old', { every: '10s' }, () => {});
+    await world.advance('65s');
+    await world.wait(old.stop());
+    await world.advance('1s');
+    expect((await prune()).jobs).toEqual(['old']);
+    a.cut();
+    await world.advance('20s');
+    a.heal();
+    await world.advance('30s');
+    a.setReady(true);
+    await world.advance('5s');
+    expect(world.ticks()).toEqual([30]);
+  });
+
+  test('repeats no tick on a node that kept its session but could not write', async () => {
+    const world = jobWorld();
+    const a = await world.start('a', { every: '1m' });
+    const b = await world.join('b');
+    b.link.intercept = (operation, _args, send) => (operation === 'write' ? Promise.reject(down()) : send());
+    world.schedule(b, { every: '1m' });
+    await world.advance('65s');
+    await world.wait(a.close());
+    const { prune } = await withOperator(world);
+    expect((await prune()).jobs).toEqual(['j']);
+    b.heal();
+    await world.advance('10s');
+    expect(world.ticks()).toEqual([60]);
+  });
+
+  test('repeats no `at` that was declared after its instant', async () => {
+    const world = jobWorld();
+    await world.advance('60s');
+    const job = { at: new Date(START + 30_000), prefer: ['a'] };
+    const [a, b] = [await world.start('a', job), await world.start('b', job)];
+    const { prune } = await withOperator(world);
+    await world.advance('5s');
+    for (const node of [a, b]) node.cut();
+    await world.advance('40s');
+    expect((await prune()).jobs).toEqual(['j']);
+    b.heal();
+    await world.advance('60s');
+    expect(world.ticks()).toEqual([30]);
+  });
+
   test('leaves a mark in format 1, which a node that rejoins obeys', async () => {
     const world = jobWorld();
     const a = await world.join('a');

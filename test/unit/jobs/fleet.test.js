@@ -271,3 +271,18 @@ describe('operators', () => {
     await expect(world.wait(node.admin.trigger('J'))).rejects.toThrow('Did you mean "j"?');
   });
 });
+
+test('a trigger keeps the ticks that came due while no node was ready', async () => {
+  const world = jobWorld();
+  const a = await world.start('a', { every: '1m', catchUp: 'all' }, undefined, { ready: false });
+  await world.advance('130s');
+  await world.wait(a.admin.trigger('j'));
+  a.setReady(true);
+  await world.advance('10s');
+  expect(
+    world
+      .ticks()
+      .map(Math.floor)
+      .sort((x, y) => x - y),
+  ).toEqual([60, 120, 130]);
+});
