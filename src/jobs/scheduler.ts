@@ -85,7 +85,7 @@ export class Scheduler {
     let stopped: Promise<void> | undefined;
     const job: Job = {
       name,
-      ready: elections.untilClosed((seat?.known() ?? fleet.candidacy.published()).then(() => keeper.settled())),
+      ready: elections.untilClosed(elections.known(seat, () => task.declared).then(() => keeper.settled())),
       stop: () => (stopped ??= this.#stop(task, entry, seat)),
     };
     this.jobs.set(name, job);

@@ -59,6 +59,12 @@ export class Elections {
     };
   }
 
+  /** The roster may list the role from before, or for another job, so a declaration's own write is waited for too. */
+  async known(seat: Seat | undefined, isDeclared: () => boolean): Promise<void> {
+    await seat?.known();
+    if (isDeclared()) await this.fleet.candidacy.published();
+  }
+
   /** For `ready`, which must not hang once the cluster has closed. */
   untilClosed(promise: Promise<unknown>): Promise<void> {
     return new Promise((resolve) => {

@@ -33,6 +33,11 @@ export class Fleet {
     return this.candidacy.ready && !this.roster.isDrained(this.#node.name);
   }
 
+  /** Whether news has come that the roster may not show yet. */
+  get behind(): boolean {
+    return this.#loading !== undefined;
+  }
+
   dependsOn(key: string): boolean {
     return PREFIXES.some((prefix) => key.startsWith(prefix));
   }

@@ -47,18 +47,20 @@ export class Rebalancer {
   }
 
   #move(limit: number): void {
-    const { runtime } = this.#elections.node;
+    const { fleet, node } = this.#elections;
+    const { runtime, options } = node;
     for (const [seat, until] of this.#moving) {
       if (seat.leader !== undefined || runtime.monotonic() > until) this.#moving.delete(seat);
     }
     for (const seat of this.#misplaced) {
-      if (this.#moving.size >= limit) break;
+      // An old roster could undo a pin.
+      if (this.#moving.size >= limit || fleet.behind) break;
       const session = this.#destination(seat);
       // A run in progress is not held up for balance, nor are the other jobs of its role: the move waits for a gap.
       if (session && seat.busy) continue;
       this.#misplaced.delete(seat);
       if (!session) continue;
-      this.#moving.set(seat, runtime.monotonic() + this.#elections.node.options.shutdownTimeoutMs);
+      this.#moving.set(seat, runtime.monotonic() + options.shutdownTimeoutMs);
       void seat.handOver({ session }, 'the role is being moved to its preferred node');
     }
     if (this.#misplaced.size === 0) return;

@@ -177,7 +177,7 @@ export class RoleHandle implements Role {
     await undefined;
     if (this.#seat !== seat) return;
     if (this.#withdraw) seat.add(this.#duty);
-    await this.#elections.untilClosed(seat.known());
+    await this.#elections.untilClosed(this.#elections.known(seat, () => !!this.#withdraw));
   }
 
   #notice(): void {

@@ -6,7 +6,6 @@
 // covers a finished term and an acquire whose reply was lost.
 import { type Deferred, deferred } from '../base/deferred.js';
 import { hasCode, type SoloistError } from '../base/errors.js';
-import { settlesWithin } from '../base/runtime.js';
 import { Keeper, type Step } from '../records/keeper.js';
 import type { Node } from '../session/node.js';
 import type { Session } from '../session/presence.js';
@@ -36,8 +35,6 @@ interface Tenure {
   readonly over: Deferred;
   /** A duty that shows the term has had it, and left. */
   spent?: boolean;
-  /** The release waits for this, as it does for the work. */
-  briefed?: Promise<unknown>;
 }
 
 export class Seat extends Keeper<RoleRecord> {
@@ -131,11 +128,9 @@ export class Seat extends Keeper<RoleRecord> {
     await this.settled();
   }
 
-  /** Hands over to the best of the others. The roster is read again first, as it may not show them all yet. */
+  /** An old roster can name the wrong successor, or none. The rest lets another node hear, and then wait out the grace. */
   stepDown(why: string): Promise<void> {
-    const tenure = this.#tenure;
-    if (tenure?.term.valid) tenure.briefed = settlesWithin(this.#node.runtime, this.#graceMs, this.#fleet.reload());
-    return this.handOver('best', why, this.#graceMs);
+    return this.handOver('best', why, 2 * this.#graceMs);
   }
 
   /** Resolves when the work under the present term has ended. */
@@ -206,7 +201,9 @@ export class Seat extends Keeper<RoleRecord> {
 
   #release(session: Session): Step<RoleRecord> {
     const { roster } = this.#fleet;
-    const successor = this.#successor;
+    // A request may have come while the term was ending.
+    const asked = this.value?.request?.to;
+    const successor = asked ? { session: asked } : this.#successor;
     let next: string | undefined;
     if (successor === 'best') next = roster.without(session.id).preferred(this.role)?.session;
     else if (successor === 'in-turn') next = roster.turnAfter(this.role, session.id)?.session;
@@ -270,10 +267,10 @@ export class Seat extends Keeper<RoleRecord> {
     this.#leaving.delete(work);
   }
 
-  async #end({ term, over, briefed }: Tenure, reason: SoloistError): Promise<void> {
+  async #end({ term, over }: Tenure, reason: SoloistError): Promise<void> {
     const work = [...this.#duties].map((duty) => duty.end(reason));
     this.#node.events.emit('revoked', { role: this.role, token: term.token, reason });
-    await Promise.all([...work, ...(this.#leaving ?? []), briefed]);
+    await Promise.all([...work, ...(this.#leaving ?? [])]);
     term.finish();
     this.#tenure = undefined;
     this.wake();

@@ -1,22 +1,23 @@
 // A role's record and the roster are read apart, so a node can hear of a move before it hears of the nodes in it.
 import { describe, expect, test } from 'vitest';
+import { deferred } from '../../../src/base/deferred.js';
 import { createWorld } from '../../support/world.js';
 
 const ROLES = ['r1', 'r2', 'r3', 'r4', 'r5', 'r6'];
 
 describe.each([true, false])('with hints: %s', (hints) => {
-  function fleet() {
-    const world = createWorld();
-    const start = async (name, roles = ROLES) => {
+  function fleet(defaults) {
+    const world = createWorld(defaults);
+    const start = async (name, roles = ROLES, options = {}) => {
       const node = await world.join(name, { hints });
-      const handles = roles.map((role) => node.role(role));
+      const handles = roles.map((role) => node.role(role, options));
       await world.wait(Promise.all(handles.map(({ ready }) => ready)));
       return Object.assign(node, { handles, led: () => handles.filter(({ isLeader }) => isLeader).length });
     };
-    const delayRoster = (node) => {
+    const delayRoster = (node, delayMs = 200) => {
       node.link.intercept = async (operation, _args, send) => {
         const answer = await send();
-        if (operation === 'list') await world.sleep(200);
+        if (operation === 'list') await world.sleep(delayMs);
         return answer;
       };
     };
@@ -67,6 +68,86 @@ describe.each([true, false])('with hints: %s', (hints) => {
     await world.wait(stepDown(a));
     await world.advance('5s');
     expect([a.led(), b.led()]).toEqual([0, 6]);
+  });
+
+  test('a step-down to a known node does not wait for the roster', async () => {
+    const { world, start, delayRoster } = fleet();
+    const [a, b] = [await start('a'), await start('b')];
+    await world.advance('5s');
+    delayRoster(a, 5000);
+    for (const role of a.handles) void role.stepDown();
+    await world.advance(600);
+    expect(b.led()).toBe(6);
+  });
+
+  test('a step-down is not undone because the successor has just left', async () => {
+    const { world, start, delayRoster } = fleet();
+    const options = { prefer: ['a', 'c'] };
+    const [a, b, c] = [
+      await start('a', ['r'], options),
+      await start('b', ['r'], options),
+      await start('c', ['r'], options),
+    ];
+    await world.advance('5s');
+    delayRoster(a);
+    await world.wait(c.close());
+    await world.wait(a.handles[0].stepDown());
+    await world.advance('5s');
+    expect([a.led(), b.led()]).toEqual([0, 1]);
+  });
+
+  test('automatic rebalancing does not undo a pin that it has yet to read', async () => {
+    const { world, start, delayRoster } = fleet({ rebalance: { after: '10s' } });
+    const [a, b] = [await start('a', ['r'], { prefer: ['a'] }), await start('b', ['r'], { prefer: ['a'] })];
+    await world.advance('8500ms');
+    delayRoster(b, 2000);
+    expect(await world.wait(a.admin.pin('r', 'b'))).toMatchObject({ result: 'moved' });
+    await world.advance('5s');
+    expect(b.led()).toBe(1);
+  });
+
+  test('a move that is asked for while a term is ending is obeyed', async () => {
+    const { world, start, delayRoster } = fleet();
+    const options = { prefer: ['a', 'b'] };
+    const [a, , c] = [
+      await start('a', ['r'], options),
+      await start('b', ['r'], options),
+      await start('c', ['r'], options),
+    ];
+    await world.advance('5s');
+    const ending = deferred();
+    a.handles[0].on('revoked', () => ending.promise);
+    void a.handles[0].stepDown();
+    // The pin never reaches a's roster, so only the request can name c.
+    delayRoster(a, 60_000);
+    const pinning = c.admin.pin('r', 'c');
+    await world.advance('1s');
+    ending.resolve();
+    expect(await world.wait(pinning)).toMatchObject({ result: 'moved', to: 'c' });
+  });
+
+  test('a role that is started again is ready only once others can see it', async () => {
+    const { world, start } = fleet();
+    const [a, b] = [await start('a', ['r']), await start('b', ['r'])];
+    await world.advance('5s');
+    const delays = { list: 1000, write: 100 };
+    b.link.intercept = (operation, _args, send) => world.sleep(delays[operation] ?? 0).then(send);
+    await world.wait(b.handles[0].stop());
+    await world.advance(150);
+    await world.wait(b.handles[0].start());
+    expect(await world.wait(a.admin.status())).toMatchObject({ roles: [{ candidates: ['a', 'b'] }] });
+  });
+
+  test('a job that joins a role is ready only once others can see it', async () => {
+    const { world, start } = fleet();
+    const [a, b] = [await start('a', ['r']), await start('b', ['r'])];
+    await world.advance('5s');
+    b.link.intercept = (operation, [writes], send) =>
+      operation === 'write' && writes.some(({ key }) => key.startsWith('pages/'))
+        ? world.sleep(200).then(send)
+        : send();
+    await world.wait(b.schedule('j', { every: '1h', role: 'r' }, () => {}).ready);
+    expect(await world.wait(a.admin.status())).toMatchObject({ jobs: [{ name: 'j', orphaned: false }] });
   });
 
   test('a role that was left to a node that has since gone is taken without a wait', async () => {
