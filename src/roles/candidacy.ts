@@ -48,6 +48,7 @@ export class Candidacy {
   #written: Published<unknown>[] = [];
   #pages: { pages: Page[]; digests: string[] } | undefined;
   #scheduled = false;
+  #published: Promise<void> | undefined;
 
   constructor(node: Node, ready: boolean) {
     this.#node = node;
@@ -71,12 +72,18 @@ export class Candidacy {
   /** Once for all the changes of one turn of the event loop. */
   publish(): void {
     if (this.#scheduled) return;
+    this.#published = undefined;
     this.#scheduled = true;
     this.#node.runtime.defer(() => this.#write());
   }
 
-  /** Resolves when what has been declared so far is in the store. */
-  async published(): Promise<void> {
+  /** Resolves when what has been declared so far is in the store. Thousands of handles share one wait. */
+  published(): Promise<void> {
+    this.#published ??= this.#awaitWrites();
+    return this.#published;
+  }
+
+  async #awaitWrites(): Promise<void> {
     const before = this.#written;
     await new Promise<void>((resolve) => this.#node.runtime.defer(resolve));
     await Promise.all([...before, ...this.#written].map((record) => record.settled()));
