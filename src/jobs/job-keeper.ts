@@ -33,6 +33,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   #task: Task;
   #results: readonly Result[] = NONE;
   #startupOwed = false;
+  #looked = false;
   #seenCursor: number | undefined;
   /** Under `everywhere`, so that a new session's lane does not repeat the last one's ticks. */
   #laneCursor = 0;
@@ -80,11 +81,14 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
   }
 
   protected get needed(): boolean {
-    // Even a follower reads or creates the record once: ticks are owed from then on, and it can tell a lost record.
-    const owed = this.#task.declared && (this.#startupOwed || this.#seenCursor === undefined);
-    const busy = owed || this.attempts.length > 0 || this.#results.length > 0;
+    if (this.attempts.length > 0 || this.#results.length > 0 || this.#task.mayClaim()) return true;
     const session = this.#node.presence.session?.id;
-    return busy || this.#task.mayClaim() || !!this.value?.running?.some((entry) => entry.session === session);
+    if (this.value?.running?.some((entry) => entry.session === session)) return true;
+    if (!this.#task.declared) return false;
+    // Even a follower looks once, so that it can tell a record that was lost from one that never was.
+    if (this.#startupOwed || !this.#looked) return true;
+    // Ticks are owed though no node may claim yet, so one node sees that there is a record to count them from.
+    return this.#seenCursor === undefined && !!session && this.#fleet.roster.oldestWith(this.name)?.session === session;
   }
 
   /** A follower's keeper is idle, but not done with. */
@@ -118,6 +122,7 @@ export class JobKeeper extends Keeper<JobRecord> implements Sleeper {
 
   /** Keeps what must outlast the record, and forgets the results that it no longer waits for. */
   #note(stored: JobRecord | undefined): void {
+    this.#looked = true;
     if (stored) this.#seenCursor = stored.cursor;
     const awaited = ({ run }: Result) => stored?.running?.some((entry) => sameAttempt(entry, run));
     if (!this.#results.every(awaited))

@@ -142,6 +142,14 @@ export class Roster {
     return this.duties.flatMap(({ jobs }) => jobs.get(job) ?? []);
   }
 
+  oldestWith(job: string): Member | undefined {
+    return this.#having(
+      'all',
+      ({ jobs }) => jobs.has(job),
+      () => true,
+    )[0];
+  }
+
   preferred(role: string): Member | undefined {
     this.#placement ??= place([...this.roleNames()].map((name) => ({ role: name, candidates: this.#choice(name) })));
     return this.#placement.get(role);
