@@ -116,6 +116,12 @@ export function launch(command, args, options = {}) {
     child,
     exited,
     output: () => output,
+    /** SIGSTOP takes effect only once one thread is scheduled, and the others run on until then. */
+    async freeze() {
+      child.kill('SIGSTOP');
+      const states = () => execFileSync('ps', ['-L', '-o', 'state=', '-p', String(child.pid)], { encoding: 'utf8' });
+      await until(() => /^[T\s]+$/.test(states()), 'every thread to stop');
+    },
     stop(signal = 'SIGKILL') {
       child.kill(signal);
       child.kill('SIGCONT');

@@ -30,7 +30,8 @@ async function startNode(settings, { program = findRedis(), flags = [] } = {}) {
         client.disconnect();
       }
     },
-    signal: (name) => running.child.kill(name),
+    freeze: () => running.freeze(),
+    thaw: () => running.child.kill('SIGCONT'),
     async kill() {
       await running?.stop();
       running = undefined;

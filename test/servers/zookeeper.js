@@ -54,7 +54,8 @@ async function startMember({ settings, id = 1, jvm = SMALL_JVM }) {
       return /^Mode: (\w+)/m.exec(await text(socket).catch(() => ''))?.[1];
     },
     kill: () => running?.stop(),
-    signal: (name) => running.child.kill(name),
+    freeze: () => running.freeze(),
+    thaw: () => running.child.kill('SIGCONT'),
     async restart() {
       await member.kill();
       running = launch(java, [...command, join(folder, 'zoo.cfg')], { cwd: folder });

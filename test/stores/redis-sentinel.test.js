@@ -29,7 +29,7 @@ describe('Redis behind Sentinels', () => {
     expect(await hasty.examine()).toContainEqual(expect.objectContaining({ check: 'replication', level: 'warning' }));
 
     const { primary, replica } = await server.roles();
-    replica.signal('SIGSTOP');
+    await replica.freeze();
     await primary.command('CLIENT', 'KILL', 'TYPE', 'replica');
     const lost = await applied(hasty, create('locks/lost'));
     const [unsure, ...refused] = await Promise.all([
@@ -37,7 +37,7 @@ describe('Redis behind Sentinels', () => {
       careful.renewSession('s').catch(({ code }) => code),
       read(careful, 'locks/lost').catch(({ code }) => code),
     ]);
-    await server.failover(() => replica.signal('SIGCONT'));
+    await server.failover(() => replica.thaw());
 
     expect(unsure.status).toBe('unknown');
     expect(refused).toEqual(['SOLOIST_UNREACHABLE', 'SOLOIST_UNREACHABLE']);
@@ -64,8 +64,8 @@ describe('Redis behind Sentinels', () => {
   });
 
   test('a silent Sentinel is passed over', async () => {
-    server.sentinels[0].signal('SIGSTOP');
-    onTestFinished(() => server.sentinels[0].signal('SIGCONT'));
+    await server.sentinels[0].freeze();
+    onTestFinished(() => server.sentinels[0].thaw());
     const store = await openStore(server.url, { timeoutMs: 2000 });
     expect((await attempt(store, create('locks/a'))).status).toBe('applied');
   });

@@ -22,8 +22,8 @@ test('a leader that has lost touch with its followers answers no read, as they m
   const open = () => openStore(`zookeeper://127.0.0.1:${leader.port}`, { timeoutMs: 2000 });
   const stores = await Promise.all([1, 2, 3].map(() => until(open)));
   const followers = server.members.filter((member) => member !== leader);
-  onTestFinished(() => followers.forEach((member) => void member.signal('SIGCONT')));
-  for (const member of followers) member.signal('SIGSTOP');
+  onTestFinished(() => followers.forEach((member) => void member.thaw()));
+  await Promise.all(followers.map((member) => member.freeze()));
   const reads = await Promise.allSettled([stores[0].get(['jobs/a']), stores[1].list('jobs'), stores[2].listSessions()]);
   expect(reads.map(({ reason }) => reason?.code)).toEqual(Array(3).fill('SOLOIST_UNREACHABLE'));
 });
