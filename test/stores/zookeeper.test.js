@@ -106,7 +106,8 @@ describe('ZooKeeper', () => {
     await expect(store.renewSession('s')).rejects.toMatchObject({ code: 'SOLOIST_UNREACHABLE' });
     await server.restart();
     expect(await store.renewSession('s')).toBe(true);
-    expect((await read(store, 'jobs/a')).revision).toBe(revision);
+    // A server that is starting can accept the watcher's connection and never answer, which costs one call.
+    expect((await until(() => read(store, 'jobs/a'))).revision).toBe(revision);
     await until(() => store.hint(['jobs/a']).then(() => heard.includes('jobs/a')));
   });
 });

@@ -462,6 +462,8 @@ export function conformance(server, { lacks = [] } = {}) {
       await server.wipe();
       expect(await until(async () => [await store.renewSession(lost.id)])).toEqual([false]);
       await until(() => store.openSession(newSession(), LONG_TTL_MS));
+      // Records may travel on another connection, made while the server was still starting.
+      await until(() => store.list('locks'));
       await apply(store, create('locks/a'));
       expect((await attempt(store, remove('locks/a', old))).status).toBe('conflict');
     });
