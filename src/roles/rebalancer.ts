@@ -30,7 +30,8 @@ export class Rebalancer {
     if (!this.#policy || this.#elections.closing) return;
     const { afterMs, limit } = this.#policy;
     this.#timer = this.#elections.node.runtime.setTimer(afterMs, () => {
-      this.#misplaced = new Set(this.#elections.seats().filter((seat) => this.#destination(seat)));
+      // There is no second look, so a role that is still being taken is followed until it has a leader.
+      this.#misplaced = new Set(this.#elections.seats().filter((seat) => seat.contending || this.#destination(seat)));
       this.#move(limit);
     });
   }
@@ -55,6 +56,7 @@ export class Rebalancer {
     for (const seat of this.#misplaced) {
       // An old roster could undo a pin.
       if (this.#moving.size >= limit || fleet.behind) break;
+      if (seat.contending) continue;
       const session = this.#destination(seat);
       // A run in progress is not held up for balance, nor are the other jobs of its role: the move waits for a gap.
       if (session && seat.busy) continue;

@@ -64,6 +64,11 @@ export class Seat extends Keeper<RoleRecord> {
     return this.#tenure?.term.valid ? this.#tenure.term : undefined;
   }
 
+  /** Whether the role is vacant, and this node may yet take it. */
+  get contending(): boolean {
+    return this.#vacancy !== undefined && this.#duties.size > 0;
+  }
+
   get busy(): boolean {
     return [...this.#duties].some((duty) => duty.isBusy());
   }

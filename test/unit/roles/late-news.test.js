@@ -106,6 +106,24 @@ describe.each([true, false])('with hints: %s', (hints) => {
     expect(b.led()).toBe(1);
   });
 
+  test('automatic rebalancing moves roles that were still being taken when it looked', async () => {
+    const { world, start } = fleet({ rebalance: { after: 100 } });
+    const a = await world.join('a', { hints });
+    const gate = deferred();
+    a.link.intercept = async (operation, [writes], send) => {
+      const answer = await send();
+      if (operation === 'write' && writes.some(({ key }) => key.startsWith('roles/'))) await gate.promise;
+      return answer;
+    };
+    const handles = ROLES.map((role) => a.role(role));
+    await world.advance('1s');
+    const b = await start('b');
+    await world.advance('2s');
+    gate.resolve();
+    await world.advance('5s');
+    expect([handles.filter(({ isLeader }) => isLeader).length, b.led()]).toEqual([3, 3]);
+  });
+
   test('a move that is asked for while a term is ending is obeyed', async () => {
     const { world, start, delayRoster } = fleet();
     const options = { prefer: ['a', 'b'] };
