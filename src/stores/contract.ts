@@ -201,7 +201,7 @@ export interface Store extends TimerIndex {
 export interface OpenOptions {
   /** Any name: well-formed Unicode, up to 200 bytes. */
   readonly cluster: string;
-  /** The deadline of each call. Opening may take a few times that. */
+  /** The deadline of each call. Opening may take a few times that, and longer if it makes tables. */
   readonly timeoutMs: number;
   /** False for those who only look: no file, table or folder is made, and a missing one is NOT_FOUND. */
   readonly create: boolean;

@@ -2,6 +2,9 @@
 import { messageOf, SoloistError } from '../base/errors.js';
 import { setPatience, systemRuntime } from '../base/runtime.js';
 
+/** The deadline for making tables or indexes at start-up. That takes many flushes, whatever the ttl. */
+export const BUILD_TIMEOUT_MS = 30_000;
+
 /** A URL with no user, password or query, for messages. Safe for malformed URLs too. */
 export function redact(url: string): string {
   const scheme = /^[a-z][a-z0-9+.-]*:\/\//i.exec(url)?.[0];

@@ -215,12 +215,20 @@ test('calls that were given up keep their turns while their commands are out, so
   await until(() => link.call(ping));
 });
 
-test('an index that takes longer to build than a call may last is built all the same', async () => {
+test('the first node starts though making the collection takes longer than a call may last', async () => {
+  const data = { failCommands: ['createIndexes'], blockConnection: true, blockTimeMS: 3000 };
+  await server.admin({ configureFailPoint: 'failCommand', mode: { times: 1 }, data });
+  const store = await openStore(urlOf('slow'), { timeoutMs: 2000 });
+  expect((await attempt(store, create('locks/a'))).status).toBe('applied');
+});
+
+test('a lost index that takes longer to build than a call may last is built all the same', async () => {
   const url = urlOf('restored');
-  await inCollection((all) => all.insertOne({}), url);
+  const store = await openStore(url, { timeoutMs: 1000 });
+  await inCollection((all) => all.insertOne({}).then(() => all.dropIndexes()), url);
   const resume = await failAt('hangAfterStartingIndexBuildUnlocked');
   await until(async () => {
-    await openStore(url, { timeoutMs: 1000 }).catch(() => {});
+    await store.openSession({ id: 's', node: 'n' }, 60_000).catch(() => {});
     return inCollection((all) => all.indexExists('lanes'), url);
   }, 'a build that outlasts its call');
   await resume();

@@ -84,6 +84,17 @@ describe('PostgreSQL', () => {
     expect(await read(await openStore(server.url, { cluster: 'c' }), 'locks/a')).toBeUndefined();
   });
 
+  test('the first node starts though making the tables takes longer than a call may last', async () => {
+    const { url } = await database();
+    await postgresSql(
+      url,
+      `CREATE FUNCTION slow() RETURNS event_trigger AS 'BEGIN PERFORM pg_sleep(1); END' LANGUAGE plpgsql;
+      CREATE EVENT TRIGGER slow ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION slow()`,
+    );
+    const store = await openStore(url, { timeoutMs: 2000 });
+    expect((await attempt(store, create('locks/a'))).status).toBe('applied');
+  });
+
   test('the owner of a schema needs no right on the database', async () => {
     const name = uniqueName();
     await sql(`CREATE ROLE ${name} LOGIN PASSWORD 'pw'; CREATE SCHEMA ${name} AUTHORIZATION ${name}`);

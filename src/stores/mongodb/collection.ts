@@ -96,8 +96,8 @@ export class Collection {
     );
   }
 
-  /** Makes the collection and its index if they are missing. Looking first spares a user who may not make them. */
-  async build(): Promise<void> {
+  /** Has `maker` make the collection and its index if they are missing. Looking first spares a user who may not. */
+  async build(maker = this.link): Promise<void> {
     const { link } = this;
     const indexes = await link.call((commands) => this.indexes(commands));
     // The index of _id always has the collection's collation, and no command can choose another.
@@ -114,7 +114,7 @@ export class Collection {
     }
     // A time limit would abort each try at a long build, and by default a build waits for every member.
     const create = { createIndexes: COLLECTION, indexes: [{ key: BY_LANE, name: 'lanes' }], maxTimeMS: 0 };
-    await link
+    await maker
       .call(({ run }) =>
         run({ ...create, writeConcern: { w: 'majority' }, ...(link.replicated && { commitQuorum: 'majority' }) }),
       )

@@ -1,4 +1,5 @@
 import type { OpenOptions, Store } from '../contract.js';
+import { BUILD_TIMEOUT_MS } from '../driver.js';
 import { Blanks } from './blanks.js';
 import { type Endpoint, endpointOf } from './client.js';
 import { Collection, lacking } from './collection.js';
@@ -23,7 +24,8 @@ export async function openMongodb(endpoint: Endpoint, options: OpenOptions): Pro
     // Those who only look are not checked.
     const missing = options.create ? await missingRights(collection) : [];
     if (missing.length > 0) throw lacking(link, missing);
-    await collection.build();
+    const maker = new Link(endpoint, BUILD_TIMEOUT_MS);
+    await collection.build(maker).finally(() => maker.close());
   } catch (error) {
     await link.close();
     throw error;

@@ -3,7 +3,7 @@ import { randomInt } from 'node:crypto';
 import { hasCode, type SoloistError } from '../../base/errors.js';
 import type { Finding, OpenOptions, Outcome, SessionEntry, Store, StoredRecord, Write } from '../contract.js';
 import { addressable, damaged, decodedWhole } from '../damage.js';
-import { notCreated } from '../driver.js';
+import { BUILD_TIMEOUT_MS, notCreated } from '../driver.js';
 import { isIndexed } from '../timers/keys.js';
 import { type EntryQuery, orderedIndex, type Range } from '../timers/ordered.js';
 import { Database, type Endpoint } from './database.js';
@@ -88,14 +88,14 @@ export async function openSqlStore(
   // Two, so that a renewal stuck on a silent connection does not hold up the next.
   const heartbeat = new Database(endpoint, 2, timeoutMs);
 
-  async function build(): Promise<void> {
+  async function build(maker = database): Promise<void> {
     // Looking first spares a user who may not create tables: IF NOT EXISTS needs that right too.
     const found = await database.query(sql.probe).catch(ifMissing(undefined));
     if (found?.length) return;
     if (!create) throw notCreated(endpoint.description);
     if (!found) {
       // Of nodes that start together, those that lose the race get an error, and find the winner's tables.
-      await database
+      await maker
         .query(sql.createTables)
         .catch((error) => database.query(sql.probe).catch(() => Promise.reject(error)));
     }
@@ -201,7 +201,8 @@ export async function openSqlStore(
   };
   try {
     const extended = (await extend?.(store, database)) ?? store;
-    await build();
+    const maker = new Database(endpoint, 1, BUILD_TIMEOUT_MS);
+    await build(maker).finally(() => maker.close());
     return extended;
   } catch (error) {
     await store.close();
