@@ -1,8 +1,8 @@
 // What to write when a job's record is missing, pruned, or older than this node knows it to be. Pure.
 import { digest } from '../base/hash.js';
 import { Draft } from './draft.js';
-import { firstCursor, type JobRecord, newRecord, type Timing } from './record.js';
-import { between, dueTicks } from './ticks.js';
+import { entryOf, firstCursor, type JobRecord, newRecord, type Pending, type Timing } from './record.js';
+import { between, dueTicks, type Stretch, ticksOf } from './ticks.js';
 
 const LOST = "the store lost this job's data, so what came before is not known";
 const PRUNED = 'jobs were pruned while its node was away, so it may have run';
@@ -56,7 +56,7 @@ export const isBlank = ({ createdAt, restored, log, running }: JobRecord) =>
 
 /** Whether the store has lost something that this node knew. */
 export function isBehind(stored: JobRecord, memory: Memory, wipes: number, revision: number): boolean {
-  if (revision < memory.revision && lacksPause(stored, memory)) return true;
+  if (revision < memory.revision && (lacksPause(stored, memory) || spentWork(stored, memory).length > 0)) return true;
   if (stored.cursor < memory.record.cursor || (stored.lanes && lanesAhead(stored, memory).length > 0)) return true;
   const { createdAt, restored } = memory.record;
   const isMarked = stored.createdAt !== createdAt || stored.restored !== restored;
@@ -86,6 +86,23 @@ const lanesAhead = ({ lanes }: JobRecord, { record }: Memory) =>
 /** If a node that knew as much has put the record back already, an operator has resumed the job since. */
 const lacksPause = (stored: JobRecord, { record, revision }: Memory) =>
   record.paused === true && !stored.paused && (stored.restored ?? -1) < revision;
+
+/**
+ * The stored entries that would start an attempt again, with the ticks that this node has seen start or be passed over.
+ * A run in progress is among them only if it names this session, which would take it for a claim that never started.
+ */
+function spentWork(stored: JobRecord, { record, session }: Memory): [Pending, Stretch][] {
+  const isTick = ({ request, lane }: Pending) => request === undefined && lane === undefined;
+  const ended = (stored.running ?? []).filter((run) => run.session === session && !entryOf(record, run));
+  return [...ended, ...(stored.queue ?? [])].filter(isTick).flatMap((work): [Pending, Stretch][] => {
+    const owed = [
+      ...(record.queue ?? []).filter(({ attempt = 1 }) => attempt <= (work.attempt ?? 1)),
+      ...(record.running ?? []).filter(({ attempt = 1 }) => attempt < (work.attempt ?? 1)),
+    ].filter((other) => isTick(other) && (other.until ?? other.at) >= work.at);
+    const until = Math.min(work.until ?? work.at, record.cursor, ...owed.map(({ at }) => at - 1));
+    return until < work.at ? [] : [[work, ticksOf({ ...work, until: work.until && until }, stored)]];
+  });
+}
 
 /** The record that should take the stored one's place, if any. It never carries a claim, as a create can land late. */
 export function recover(
@@ -146,6 +163,11 @@ function merge(stored: JobRecord, memory: Memory, { now }: Circumstances): Draft
   if (finishedAt > (stored.finishedAt ?? 0)) draft.set({ finishedAt });
   // The entry of a run in progress is gone, so its end will not be recorded.
   if (lacksRun(draft.record, memory)) draft.set({ finishedAt: Math.max(now, lastRunAt(memory.record)) });
+  for (const [work, ticks] of spentWork(stored, memory)) {
+    if (draft.queue.includes(work)) draft.take(work, ticks.last);
+    else draft.running = draft.running.filter((run) => run !== work);
+    draft.logPassed(ticks, 'missed', LOST, work);
+  }
   passOver(draft, cursor, LOST);
   for (const [id, progress] of lanesAhead(stored, memory)) {
     draft.setProgress(id, progress);

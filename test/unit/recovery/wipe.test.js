@@ -1,5 +1,6 @@
 // A store that loses all its data.
 import { describe, expect, test } from 'vitest';
+import { deferred } from '../../../src/base/deferred.js';
 import { down, START } from '../../support/world.js';
 import { jobWorld } from '../jobs/support.js';
 import { at, old, plant, startAll, stored, writesTo } from './support.js';
@@ -260,17 +261,84 @@ test.each([
   expect(world.runs).toHaveLength(2);
 });
 
+/** A snapshot brings back the record's revision too. */
+async function returnTo(world, node, snapshot) {
+  await plant(world, 'jobs/j', snapshot.value);
+  const rewind = (found) => (found?.value === snapshot.value ? { ...found, revision: snapshot.revision } : found);
+  node.link.intercept = async (operation, _args, send) => (operation === 'get' ? (await send()).map(rewind) : send());
+  await (await world.store()).announce(['jobs/j']);
+}
+
+describe('after a return to a snapshot', () => {
+  const job = { every: '1m', retry: { attempts: 3, backoff: '10s' } };
+  const attempts = (world) => world.runs.filter(({ tick }) => tick === 60).map(({ attempt }) => attempt);
+  const failsOnce = ({ attempt }) => attempt > 1 || Promise.reject(new Error('not yet'));
+
+  test.each(['20s', '90s'])('a retry that it has queued does not run again, %s on', async (later) => {
+    const world = jobWorld();
+    const a = await world.start('a', job, failsOnce);
+    await world.advance(61_000 - world.now());
+    const snapshot = await stored(world, 'jobs/j');
+    await world.advance(later);
+    await returnTo(world, a, snapshot);
+    await world.advance('20s');
+    expect([attempts(world), await saysLost(world, a)]).toEqual([[1, 2], true]);
+  });
+
+  test('a run that it shows in progress does not start again', async () => {
+    const world = jobWorld();
+    const { promise, resolve } = deferred();
+    const a = await world.start('a', job, () => promise);
+    await world.advance(61_000 - world.now());
+    const snapshot = await stored(world, 'jobs/j');
+    resolve();
+    await world.advance('5s');
+    await returnTo(world, a, snapshot);
+    await world.advance('1m');
+    expect([world.ticks(), await saysLost(world, a)]).toEqual([[60, 120], true]);
+  });
+
+  test('of the ticks that it has queued, those still owed run, and no others', async () => {
+    const world = jobWorld();
+    const ends = [];
+    const a = await world.start('a', { every: '1m', overlap: 'queue' }, () => new Promise((end) => ends.push(end)));
+    const finish = async (count) => {
+      for (let run = 0; run < count; run++) {
+        ends.shift()?.();
+        await world.advance('2s');
+      }
+    };
+    await world.advance(301_000 - world.now());
+    const snapshot = await stored(world, 'jobs/j');
+    await finish(2);
+    await returnTo(world, a, snapshot);
+    await world.advance('2s');
+    await finish(6);
+    expect(world.ticks()).toEqual([60, 120, 180, 240, 300]);
+  });
+
+  test('a retry that is still owed is run', async () => {
+    const world = jobWorld();
+    const a = await world.start('a', job, failsOnce);
+    await world.advance(61_000 - world.now());
+    const snapshot = await stored(world, 'jobs/j');
+    await world.wait(a.admin.pause('j'));
+    await world.advance('1s');
+    await returnTo(world, a, snapshot);
+    await world.advance('1s');
+    await world.wait(a.admin.resume('j'));
+    await world.advance('20s');
+    expect([attempts(world), await saysLost(world, a)]).toEqual([[1, 2], true]);
+  });
+});
+
 test('a pause outlasts a return to a snapshot, though no tick has come since that was taken', async () => {
   const world = jobWorld();
   const [a] = await startAll(world, 'a', { every: '1m' });
   const snapshot = await stored(world, 'jobs/j');
   await world.wait(a.admin.pause('j'));
   await world.advance('2s');
-  await plant(world, 'jobs/j', snapshot.value);
-  // A snapshot brings back the record's revision too.
-  const rewind = (found) => (found?.value === snapshot.value ? { ...found, revision: snapshot.revision } : found);
-  a.link.intercept = async (operation, _args, send) => (operation === 'get' ? (await send()).map(rewind) : send());
-  await (await world.store()).announce(['jobs/j']);
+  await returnTo(world, a, snapshot);
   await world.advance('2m');
   expect([world.ticks(), await saysLost(world, a)]).toEqual([[], true]);
 });
