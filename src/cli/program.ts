@@ -59,7 +59,7 @@ function command<Name extends string>(
 
 const readsFile = (added: Command) =>
   added
-    .option('--handlers <module>', 'a module that exports jobs, roles and strategies by name')
+    .option('--handlers <module>', 'a module that exports jobs, roles, shards and strategies by name')
     .option('--format <format>', "soloist, crontab, trpc or spring (default: by the file's name and keys)")
     .option('--user-column', 'the crontab names the user to run as before each command')
     .option('--no-user-column', 'it does not, even in a folder called cron.d')
