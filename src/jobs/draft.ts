@@ -9,6 +9,8 @@ import { type Stretch, ticksOf } from './ticks.js';
 
 const LAST_ERROR_LENGTH = 200;
 
+export const lastErrorOf = (at: number, error: string) => ({ at, message: error.slice(0, LAST_ERROR_LENGTH) });
+
 export class Draft {
   readonly record: JobRecord;
   edits = 0;
@@ -72,7 +74,7 @@ export class Draft {
     if (outcome === 'succeeded') {
       this.record.succeededAt = endedAt;
       this.record.usualMs = nextUsualMs(this.record.usualMs, entry[4]);
-    } else this.record.lastError = { at: endedAt, message: (more?.error ?? outcome).slice(0, LAST_ERROR_LENGTH) };
+    } else this.record.lastError = lastErrorOf(endedAt, more?.error ?? outcome);
     if (run.lane !== undefined && this.record.lanes?.[run.lane]) {
       this.setProgress(run.lane, { failedAt: outcome === 'succeeded' ? undefined : endedAt });
     }

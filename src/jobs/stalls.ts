@@ -2,11 +2,12 @@
 // That one could not know why, so this one adds it. The history then shows which runs would only block again.
 import type { Link } from '../records/link.js';
 import { blamesJob, tellsOfStall } from '../session/lease.js';
+import { lastErrorOf } from './draft.js';
 import { HISTORY, SLOTS } from './history.js';
 import { type Entry, Log } from './log.js';
 import type { Result } from './plan.js';
 import { NODE_DIED } from './policy.js';
-import { JOBS, type Pending } from './record.js';
+import { JOBS, type JobRecord, type Pending } from './record.js';
 
 /** One stall may be chance. */
 const MOST_STALLS = 2;
@@ -30,18 +31,23 @@ export function reportStallLate(link: Link, job: string, { run, detail: { error 
     node === run.node &&
     detail?.request === run.request &&
     (detail?.attempt ?? 1) === (run.attempt ?? 1);
+  const explain = (text: string) => text.replace(NODE_DIED, () => error.replace(/\.$/, ''));
   const amend = (entries: readonly Entry[]) => {
     const index = entries.findIndex(isOurs);
     const entry = entries[index];
-    const detail = { ...entry?.[6], error: entry?.[6]?.error?.replace(NODE_DIED, () => error.replace(/\.$/, '')) };
+    const detail = { ...entry?.[6], error: entry?.[6]?.error && explain(entry[6].error) };
     return entry && entries.with(index, entry.with(6, detail) as unknown as Entry);
+  };
+  const lastErrorIn = ({ lastError, log }: JobRecord) => {
+    const failed = log.entries().findLast(([, outcome, node]) => node !== '' && outcome !== 'succeeded');
+    return lastError && failed && isOurs(failed) ? lastErrorOf(lastError.at, explain(lastError.message)) : lastError;
   };
   const report = async () => {
     let lastPage = -1;
     await link.update(JOBS, job, (record) => {
       const entries = record && amend(record.log.entries());
       lastPage = record && !entries ? record.page - 1 : -1;
-      return record && entries ? { ...record, log: Log.of(entries) } : record;
+      return record && entries ? { ...record, log: Log.of(entries), lastError: lastErrorIn(record) } : record;
     });
     if (lastPage < 0) return;
     await link.update(HISTORY, `${lastPage % SLOTS}/${job}`, (page) => {

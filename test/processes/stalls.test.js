@@ -150,6 +150,7 @@ describe('a stall', () => {
     await a.says(told);
     await until(async () => told.test((await entry()).error));
     expect(await entry()).toMatchObject({ outcome: 'abandoned', node: 'a' });
+    expect((await b.admin.status()).jobs[0].lastError.message).toMatch(told);
   });
 });
 
