@@ -87,12 +87,17 @@ const lanesAhead = ({ lanes }: JobRecord, { record }: Memory) =>
 const lacksPause = (stored: JobRecord, { record, revision }: Memory) =>
   record.paused === true && !stored.paused && (stored.restored ?? -1) < revision;
 
+const isTick = ({ request, lane }: Pending) => request === undefined && lane === undefined;
+
+/** A leader whose lease lasted until the loss knows of every claim. Any other node may have missed some. */
+const knowsEveryClaim = ({ leading, session }: Memory, at: Circumstances) =>
+  leading && (session === at.session || session === at.droppedEarly);
+
 /**
  * The stored entries that would start an attempt again, with the ticks that this node has seen start or be passed over.
  * A run in progress is among them only if it names this session, which would take it for a claim that never started.
  */
 function spentWork(stored: JobRecord, { record, session }: Memory): [Pending, Stretch][] {
-  const isTick = ({ request, lane }: Pending) => request === undefined && lane === undefined;
   const ended = (stored.running ?? []).filter((run) => run.session === session && !entryOf(record, run));
   return [...ended, ...(stored.queue ?? [])].filter(isTick).flatMap((work): [Pending, Stretch][] => {
     const owed = [
@@ -137,10 +142,10 @@ function revive(stored: JobRecord, memory: Memory | undefined, { timing, declare
   return { ...newRecord(timing, declaredAt), cursor, page: stored.page, createdAt: now };
 }
 
-function restore({ record, revision, session, leading }: Memory, at: Circumstances): Draft {
+function restore(memory: Memory, at: Circumstances): Draft {
+  const { record, revision } = memory;
   const draft = new Draft({ ...record, restored: revision, pruning: undefined });
-  // A leader whose lease lasted until the loss knows of every claim. Any other node may have missed some.
-  if (!leading || (session !== at.session && session !== at.droppedEarly)) {
+  if (!knowsEveryClaim(memory, at)) {
     const mayHaveRun = !record.paused && dueTicks(at.job, record, record, at.now);
     if ('delayMs' in record.spec && mayHaveRun) draft.set({ finishedAt: at.now });
     for (const work of [...draft.running, ...draft.queue]) draft.finished(work, at.now);
@@ -154,7 +159,8 @@ function restore({ record, revision, session, leading }: Memory, at: Circumstanc
   return draft;
 }
 
-function merge(stored: JobRecord, memory: Memory, { now }: Circumstances): Draft {
+function merge(stored: JobRecord, memory: Memory, at: Circumstances): Draft {
+  const { now } = at;
   // This node may have seen the record since it was put back, and such a revision says nothing of a pause before.
   const isSame = stored.createdAt !== undefined && stored.createdAt === memory.record.createdAt;
   const draft = new Draft({ ...stored, restored: stored.restored ?? (isSame ? 0 : memory.revision) });
@@ -163,11 +169,7 @@ function merge(stored: JobRecord, memory: Memory, { now }: Circumstances): Draft
   if (finishedAt > (stored.finishedAt ?? 0)) draft.set({ finishedAt });
   // The entry of a run in progress is gone, so its end will not be recorded.
   if (lacksRun(draft.record, memory)) draft.set({ finishedAt: Math.max(now, lastRunAt(memory.record)) });
-  for (const [work, ticks] of spentWork(stored, memory)) {
-    if (draft.queue.includes(work)) draft.take(work, ticks.last);
-    else draft.running = draft.running.filter((run) => run !== work);
-    draft.logPassed(ticks, 'missed', LOST, work);
-  }
+  replaceSpent(draft, memory, at);
   passOver(draft, cursor, LOST);
   for (const [id, progress] of lanesAhead(stored, memory)) {
     draft.setProgress(id, progress);
@@ -175,6 +177,21 @@ function merge(stored: JobRecord, memory: Memory, { now }: Circumstances): Draft
   }
   if (draft.notRun.length === 0 && stored.restored === undefined) draft.logNote(now, LOST);
   return draft;
+}
+
+/** In the place of spent entries go the runs that they have become: those in progress here, and the retries still owed. */
+function replaceSpent(draft: Draft, memory: Memory, at: Circumstances): void {
+  const { queue = [], running = [] } = memory.record;
+  for (const [work, ticks] of spentWork(draft.record, memory)) {
+    if (draft.queue.includes(work)) draft.take(work, ticks.last);
+    else draft.running = draft.running.filter((run) => run !== work);
+    const follows = (other: Pending) => isTick(other) && other.at >= ticks.first && other.at <= ticks.last;
+    const runs = running.filter((run) => follows(run) && run.session === at.session && !entryOf(draft.record, run));
+    const retries = knowsEveryClaim(memory, at) ? queue.filter((other) => follows(other) && other.attempt) : [];
+    draft.running = [...draft.running, ...runs];
+    draft.queue = [...retries, ...draft.queue];
+    if (runs.length + retries.length < ticks.count) draft.logPassed(ticks, 'missed', LOST, work);
+  }
 }
 
 /** Ticks that may have run already are not run again, and the history says so. */

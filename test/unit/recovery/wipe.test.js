@@ -285,6 +285,26 @@ describe('after a return to a snapshot', () => {
     expect([attempts(world), await saysLost(world, a)]).toEqual([[1, 2], true]);
   });
 
+  test.each([
+    ['in progress', 61_000, '4s'],
+    ['queued', 65_000, '10s'],
+  ])('the retries go on from an attempt that it has %s', async (_, takenAt, later) => {
+    const world = jobWorld();
+    const { promise, resolve } = deferred();
+    const a = await world.start('a', job, () => promise.then(() => Promise.reject(new Error('never'))));
+    const failed = [];
+    a.on('runFailed', ({ attempt }) => failed.push(attempt));
+    await world.advance(61_000 - world.now());
+    if (takenAt > 61_000) resolve();
+    await world.advance(takenAt - world.now());
+    const snapshot = await stored(world, 'jobs/j');
+    resolve();
+    await world.advance(later);
+    await returnTo(world, a, snapshot);
+    await world.advance(115_000 - world.now());
+    expect([attempts(world), failed]).toEqual([[1, 2, 3], [3]]);
+  });
+
   test('a run that it shows in progress does not start again', async () => {
     const world = jobWorld();
     const { promise, resolve } = deferred();
@@ -298,7 +318,7 @@ describe('after a return to a snapshot', () => {
     expect([world.ticks(), await saysLost(world, a)]).toEqual([[60, 120], true]);
   });
 
-  test('of the ticks that it has queued, those still owed run, and no others', async () => {
+  test('of the ticks that it has queued, those still owed run in turn, and no others', async () => {
     const world = jobWorld();
     const ends = [];
     const a = await world.start('a', { every: '1m', overlap: 'queue' }, () => new Promise((end) => ends.push(end)));
@@ -313,6 +333,7 @@ describe('after a return to a snapshot', () => {
     await finish(2);
     await returnTo(world, a, snapshot);
     await world.advance('2s');
+    expect(world.ticks()).toEqual([60, 120, 180]);
     await finish(6);
     expect(world.ticks()).toEqual([60, 120, 180, 240, 300]);
   });
