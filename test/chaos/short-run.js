@@ -9,8 +9,12 @@ import { STORES } from './stores.js';
 
 // Starting a process is the dearest step, so three of the five are spared restarts.
 const SHORT = { seed: 1, ttlMs: 1500, beatMs: 300, gapMs: 150, spared: 3 };
-// Its calls cost the most, and a host that cannot keep up with the schedules would never be seen to heal.
-const PACES = { kubernetes: { ttlMs: 3000, beatMs: 600 } };
+// Their calls cost the most, and a host that cannot keep up with the schedules would never be seen to heal.
+const PACES = {
+  kubernetes: { ttlMs: 3000, beatMs: 600 },
+  mongodb: { ttlMs: 3000, beatMs: 900 },
+  'mongodb-replicas': { ttlMs: 4000, beatMs: 1500 },
+};
 
 export function shortRuns(...stores) {
   describe.each(stores)('five processes on %s', (store) => {

@@ -6,7 +6,8 @@ import { MUTANTS } from './mutants.js';
 import { SCENARIOS } from './scenarios.js';
 import { loadProduct, simulate } from './simulate.js';
 
-const LONG_MS = 240_000;
+/** The work is fixed and its speed is the host's, so this only ends a hang. */
+const LONG_MS = 1_200_000;
 
 /** In plain Node, where the product runs several times faster than through Vitest's loader. */
 async function sim(...args) {

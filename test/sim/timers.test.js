@@ -4,7 +4,8 @@ import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { MUTANTS } from './timers/mutants.js';
 
-const timeout = 240_000;
+/** The work is fixed and its speed is the host's, so this only ends a hang. */
+const timeout = 1_200_000;
 
 /** In plain Node, where the product runs several times faster than through Vitest's loader. */
 async function sim(...args) {
