@@ -52,7 +52,8 @@ async function injectFaults({ server, members, record }, { seed, durationMs, gap
   const shared = { store: { busy: false }, fleet: { busy: false } };
   const endsAt = now() + (durationMs ?? Infinity);
   const going = [];
-  for (let deck = [...names], first = true; now() < endsAt; ) {
+  let failure;
+  for (let deck = [...names], first = true; now() < endsAt && !failure; ) {
     const name = pick(deck);
     const { on, among, inject } = FAULTS[name];
     const target = shared[on] ?? pick(among?.({ members, mortals }) ?? members);
@@ -63,7 +64,9 @@ async function injectFaults({ server, members, record }, { seed, durationMs, gap
     target.busy = true;
     record('fault', { name, life: target.life, ms });
     const injected = inject({ server, member: target, mortals, ms, pick });
-    const failed = (error) => record('crash', { message: `the ${name} fault failed: ${error.stack}` });
+    const failed = (cause) => {
+      failure ??= new Error(`The ${name} fault failed`, { cause });
+    };
     going.push(injected.catch(failed).then(() => Object.assign(target, { busy: false })));
     deck = deck.filter((other) => other !== name);
     if (deck.length === 0 && durationMs === undefined) break;
@@ -71,6 +74,8 @@ async function injectFaults({ server, members, record }, { seed, durationMs, gap
     await sleep(Math.max(0, Math.min(gapMs * (0.2 + 1.6 * random()), endsAt - now())));
   }
   await Promise.all(going);
+  // That fault was not undone, so a wait for the fleet to heal would only hide its cause.
+  if (failure) throw failure;
 }
 
 const formOf = ({ permits, shared }) => (permits ? 'holder of a permit' : shared ? 'reader' : 'writer');

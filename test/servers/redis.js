@@ -31,6 +31,7 @@ async function startNode(settings, { program = findRedis(), flags = [] } = {}) {
         client.disconnect();
       }
     },
+    output: () => running.output(),
     freeze: () => running.freeze(),
     thaw: () => running.child.kill('SIGCONT'),
     async kill() {
@@ -111,6 +112,8 @@ export async function startRedisSentinel() {
   // Long enough that a stall of the host causes no failover: they happen when they are asked for.
   const watch = [`sentinel monitor ${name} ${HOST} ${first.port} 2`, `sentinel down-after-milliseconds ${name} 60000`];
   const sentinels = await Promise.all([0, 1, 2].map(() => startNode(watch, { flags: ['--sentinel'] })));
+  // After a stall of two seconds a Sentinel would enter TILT mode, and put off a failover for thirty.
+  for (const sentinel of sentinels) await sentinel.command('SENTINEL', 'DEBUG', 'TILT-TRIGGER', 3_600_000);
   const named = async (sentinel) => Number((await sentinel.command('SENTINEL', 'GET-MASTER-ADDR-BY-NAME', name))[1]);
 
   async function roles() {
@@ -122,7 +125,11 @@ export async function startRedisSentinel() {
   async function promote() {
     const { replica } = await roles();
     await until(() => sentinels[0].command('SENTINEL', 'FAILOVER', name), 'a failover to start');
-    for (const sentinel of sentinels) await until(async () => (await named(sentinel)) === replica.port, 'a promotion');
+    for (const sentinel of sentinels) {
+      await until(async () => (await named(sentinel)) === replica.port, 'a promotion').catch((cause) => {
+        throw new Error(sentinel.output(), { cause });
+      });
+    }
   }
 
   /** Left alone, the Sentinels would do this too, after some ten seconds. */
