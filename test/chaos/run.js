@@ -65,6 +65,7 @@ async function injectFaults({ server, members, record }, { seed, durationMs, gap
     record('fault', { name, life: target.life, ms });
     const injected = inject({ server, member: target, mortals, ms, pick });
     const failed = (cause) => {
+      record('crash', { message: `the ${name} fault failed: ${cause.stack}` });
       failure ??= new Error(`The ${name} fault failed`, { cause });
     };
     going.push(injected.catch(failed).then(() => Object.assign(target, { busy: false })));
