@@ -328,9 +328,11 @@ export class ClusterNode implements Cluster {
 
   async #disconnect(release: boolean): Promise<void> {
     const { sessions, link, watcher, stuck, records } = this.#node;
+    // Reading after its own last announcement would only hold up its successors' calls.
+    watcher.stop();
     await sessions.end(release);
     const closed = link.close();
-    for (const part of [watcher, stuck, this.#scheduler.alarm]) part.stop();
+    for (const part of [stuck, this.#scheduler.alarm]) part.stop();
     for (const record of records.all()) record.cancelTimer();
     this.#elections.closed();
     this.#locks.closed();

@@ -73,7 +73,7 @@ export const LOCKS = new Kind<Line>(
 const texts = new WeakMap<Ticket, string>();
 
 function encode(line: Line): string {
-  if (!line.waiters) return JSON.stringify(line);
+  if (!line.waiters || line.waiters.length < LONGEST_LINE / 2) return JSON.stringify(line);
   const waiters = line.waiters.map((ticket) => {
     if (!texts.has(ticket)) texts.set(ticket, JSON.stringify(ticket));
     return texts.get(ticket);

@@ -3,7 +3,7 @@
 // cancellation, and an acquire whose reply was lost.
 import { hostname } from 'node:os';
 import { configError, hasCode, quote, type SoloistError } from '../base/errors.js';
-import { type Decision, TrackedRecord } from '../records/tracked-record.js';
+import { type Change, type Decision, TrackedRecord } from '../records/tracked-record.js';
 import { lostError, lostToCorruption } from '../session/lease.js';
 import type { Node } from '../session/node.js';
 import type { Session } from '../session/session-manager.js';
@@ -165,9 +165,8 @@ export class Mutex extends TrackedRecord<Line> {
     if (giveWayMs > 0) return { effects: () => this.later(giveWayMs) };
     const removals = this.#removals.length;
     const reserved = this.#onReserved.length;
-    const tell = line.granted.some((ticket) => ticket.session !== session) ? 'hint' : undefined;
     return {
-      write: changed ? { value, label: value?.holder?.node, tell } : undefined,
+      write: changed ? { value, label: value?.holder?.node, tell: audienceOf(line, session) } : undefined,
       effects: () => {
         this.#done(removals);
         if (reserved > 0) for (const resolve of this.#onReserved.splice(0, reserved)) resolve();
@@ -251,6 +250,16 @@ export class Mutex extends TrackedRecord<Line> {
     this.#polledRevision = this.revision;
     return this.#pollMs;
   }
+}
+
+/**
+ * A grant to another node is told to the holders alone, who are the next to write, so a long line does not read at each
+ * grant. The first release, whose tickets have no `since`, hears only a hint that is for all.
+ */
+function audienceOf({ granted, holders }: LineDraft, own: string): Change<Line>['tell'] {
+  if (granted.every(({ session }) => session === own)) return undefined;
+  if (granted.some(({ since }) => since === undefined)) return 'hint';
+  return [...new Set(holders.map(({ session }) => session))].filter((session) => session !== own);
 }
 
 function idsOf(tickets: readonly Ticket[], session: string): Set<number> {

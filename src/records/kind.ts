@@ -32,9 +32,14 @@ const KNOWN_FIELDS = new Set<string>();
 
 /** Other fields pass, so that a later release can add some. */
 export function fields(checks: Record<string, Check>): Check {
-  const entries = Object.entries(checks);
-  for (const [name] of entries) KNOWN_FIELDS.add(name);
-  const check: Check = (value) => isObject(value) && entries.every(([name, check]) => check(value[name]));
+  const [names, each] = [Object.keys(checks), Object.values(checks)];
+  for (const name of names) KNOWN_FIELDS.add(name);
+  // Every read passes through here, mostly in code that is not yet optimized, where an index is the cheapest loop.
+  const check: Check = (value) => {
+    if (!isObject(value)) return false;
+    for (let at = 0; at < names.length; at++) if (!(each[at] as Check)(value[names[at] as string])) return false;
+    return true;
+  };
   return Object.assign(check, { fields: checks });
 }
 

@@ -37,12 +37,9 @@ export class RecordLoop implements Loop {
     return [...this.#kinds.values()].flatMap((records) => [...records.values()]);
   }
 
-  reread(key: string): void {
+  find(key: string): Tracked | undefined {
     const slash = key.indexOf('/');
-    this.#kinds
-      .get(key.slice(0, slash))
-      ?.get(key.slice(slash + 1))
-      ?.refresh();
+    return this.#kinds.get(key.slice(0, slash))?.get(key.slice(slash + 1));
   }
 
   enqueue(record: Tracked): void {

@@ -23,8 +23,12 @@ export interface Change<T> {
   /** Undefined deletes the record. */
   readonly value: T | undefined;
   readonly label?: string | undefined;
-  readonly tell?: 'announce' | 'hint' | undefined;
+  /** A list of sessions is a hint that only they act on. */
+  readonly tell?: 'announce' | 'hint' | readonly string[] | undefined;
 }
+
+/** Goes before a hinted key that is meant for one session. The first release takes the whole for a key that it lacks. */
+export const addressOf = (session: string) => `to/${session}/`;
 
 export interface Decision<T> {
   readonly write?: Change<T> | undefined;
@@ -164,7 +168,7 @@ export abstract class TrackedRecord<T> {
       this.value = write.value;
       this.#version = write.value === undefined ? undefined : outcome.version;
       this.revision = outcome.revision;
-      if (write.tell) this.#loop.link[write.tell](this.key);
+      if (write.tell === 'announce' || !this.#loop.link.store.hintsInWrites) this.#tell(write);
       this.confirmed();
       return effects?.();
     });
@@ -207,7 +211,7 @@ export abstract class TrackedRecord<T> {
     const value = this.#kind.encode(write.value);
     this.#sent = decision.write ? decision : { write };
     this.#phase = 'writing';
-    return { key: this.key, version: this.#version, value, label: write.label };
+    return { key: this.key, version: this.#version, value, label: write.label, hints: this.#hintsOf(write) };
   }
 
   #succeeded(apply: () => unknown): void {
@@ -240,8 +244,19 @@ export abstract class TrackedRecord<T> {
 
   /** The version has moved on. The write in doubt may be what moved it, so others hear of it either way. */
   #endDoubt(): void {
-    if (this.#doubt?.tell) this.#loop.link[this.#doubt.tell](this.key);
+    if (this.#doubt) this.#tell(this.#doubt);
     this.#doubt = undefined;
+  }
+
+  #tell(write: Change<T>): void {
+    const { link } = this.#loop;
+    if (write.tell === 'announce') link.announce(this.key);
+    else if (write.tell) for (const key of this.#hintsOf(write) ?? []) link.hint(key);
+  }
+
+  #hintsOf({ tell }: Change<T>): string[] | undefined {
+    if (typeof tell === 'object') return tell.map((session) => addressOf(session) + this.key);
+    return tell === 'hint' ? [this.key] : undefined;
   }
 
   #crashed(cause: unknown): void {

@@ -1,14 +1,16 @@
 // This node's running view of the roster, and its own entry in it.
 import { type Deferred, deferred } from '../base/deferred.js';
 import type { Emitter } from '../base/emitter.js';
+import { settlesWithin } from '../base/runtime.js';
 import type { Node } from '../session/node.js';
 import { Candidacy } from './candidacy.js';
 import { DeathWatch } from './deaths.js';
-import { MEMBERS, PAGES, RULES } from './records.js';
+import { MEMBERS, PAGES, ROLES, RULES } from './records.js';
 import { type Reported, Roster } from './roster.js';
 import { RosterReader } from './roster-reader.js';
 
 const PREFIXES = [MEMBERS, PAGES, RULES].map((kind) => kind.key(''));
+const HEAD_START_MS = 20;
 
 export class Fleet {
   readonly news: Emitter<{
@@ -40,7 +42,7 @@ export class Fleet {
     // With no hints, this node would not see its own entry until the next poll.
     this.candidacy = new Candidacy(node, ready, () => void (watcher.hinted || this.reload()));
     for (const event of ['session', 'sessions', 'missed'] as const) news.on(event, () => this.reload());
-    news.on('announced', (keys) => keys.some((key) => PREFIXES.some((kind) => key.startsWith(kind))) && this.reload());
+    news.on('announced', (keys) => this.#hear(keys));
     news.on('liveness', (id) => liveness.isDead(id) && this.roster.member(id) && this.#adopt(this.roster.members));
   }
 
@@ -85,6 +87,15 @@ export class Fleet {
     const published = this.candidacy.published();
     if (this.#listing?.[0] !== published) this.#listing = [published, this.#awaitListing(published)];
     return this.#listing[1];
+  }
+
+  /** A node that leaves announces its releases with its member record. A successor's calls go before the roster's. */
+  #hear(keys: readonly string[]): void {
+    if (!keys.some((key) => PREFIXES.some((kind) => key.startsWith(kind)))) return;
+    const { records, runtime } = this.#node;
+    const roles = keys.flatMap((key) => (key.startsWith(ROLES.key('')) && records.find(key)?.settled()) || []);
+    if (roles.length === 0) void this.reload();
+    else void settlesWithin(runtime, HEAD_START_MS, Promise.all(roles)).then(() => this.reload());
   }
 
   async #awaitListing(published: Promise<void>): Promise<void> {

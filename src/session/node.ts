@@ -4,6 +4,7 @@ import type { Events } from '../base/events.js';
 import type { Runtime } from '../base/runtime.js';
 import type { Link } from '../records/link.js';
 import { RecordLoop } from '../records/record-loop.js';
+import { addressOf } from '../records/tracked-record.js';
 import { Liveness } from './liveness.js';
 import type { News } from './news.js';
 import { SessionManager, type SessionOptions } from './session-manager.js';
@@ -46,7 +47,8 @@ export class Node {
     this.stuck = new Stuck(link, news, options.ttlMs);
 
     news.on('announced', (keys) => {
-      for (const key of keys) records.reread(key);
+      const own = addressOf(this.sessions.current?.id ?? '');
+      for (const key of keys) records.find(key.startsWith(own) ? key.slice(own.length) : key)?.refresh();
     });
     news.on('liveness', (session) => {
       for (const record of records.all()) if (record.mentions(session)) record.wake();

@@ -23,6 +23,7 @@ export class Watcher {
   #timer: Timer | undefined;
   #polling = false;
   #again = false;
+  #stopped = false;
   #rereadFrom = 0;
   #timesForgotten = 0;
 
@@ -58,11 +59,12 @@ export class Watcher {
   }
 
   stop(): void {
+    this.#stopped = true;
     this.#timer?.cancel();
   }
 
   #hear({ keys, before, after }: Hint): void {
-    if (this.#link.closed || this.#changes === undefined) return;
+    if (this.#stopped || this.#changes === undefined) return;
     if (!keys) return void this.#poll();
     this.hinted = true;
     if (before === this.#changes && after !== undefined) this.#changes = after;
@@ -78,7 +80,7 @@ export class Watcher {
 
   #pollIn(delayMs: number): void {
     this.#timer?.cancel();
-    if (!this.#link.closed) this.#timer = this.#link.runtime.setTimer(delayMs, () => void this.#poll());
+    if (!this.#stopped) this.#timer = this.#link.runtime.setTimer(delayMs, () => void this.#poll());
   }
 
   async #poll(): Promise<void> {

@@ -44,6 +44,8 @@ export interface Write {
   /** For a timer: the index entries that go and come, atomically with the record. One that is not there is passed over. */
   readonly from?: Slot | undefined;
   readonly to?: Slot | undefined;
+  /** Keys to hint once it has applied. A store without `hintsInWrites` passes over them. */
+  readonly hints?: readonly string[] | undefined;
 }
 
 export type Outcome =
@@ -157,6 +159,8 @@ export interface Store extends TimerIndex {
   readonly pollMs?: number;
   /** The most timers in a cluster, where there is a limit. A create past it is `unknown`, with a CONFIG error. */
   readonly maxTimers?: number;
+  /** Whether `write` sends the `hints` itself, which saves their readers a round trip. */
+  readonly hintsInWrites?: boolean;
 
   /** The store's time, in milliseconds since the epoch. */
   now(): Promise<number>;

@@ -38,8 +38,8 @@ export const NOW = script(`return redis.call('TIME')`);
 /**
  * For each run of writes to one kind: a key, and in ARGV their count, their names, then the version and the value of
  * each, with '' for none. A field holds 'REVISION VALUE'.
- * If timers are written, the last of ARGV is JSON that lists changes to sorted sets, and the last keys are the hash of
- * sizes and those sets. Otherwise it is ''.
+ * Then come a channel and a message to publish on it, or '' for each. If timers are written, the last of ARGV is JSON that
+ * lists changes to sorted sets, and the last keys are the hash of sizes and those sets. Otherwise it is ''.
  * Returns the revision, alone or followed by the index and the current field of each conflict.
  */
 export const WRITE = script(`${ADVANCE}
@@ -88,6 +88,7 @@ for k = 1, changes and #changes or 0 do
     else redis.call('HDEL', KEYS[sizes], change.counts) end
   end
 end
+if revision and ARGV[at] ~= '' then redis.pcall('PUBLISH', ARGV[at], ARGV[at + 1]) end
 if not refused then return revision or '0' end
 refused[1] = revision or '0'
 return refused`);

@@ -105,6 +105,7 @@ export async function openStore(dialer: Dialer, settings: Settings, options: Ope
     const json = JSON.stringify(keys);
     return json.length > LONGEST_HINT ? '' : json;
   };
+  const hintOf = (keys: readonly string[]) => `{"keys":${listed(keys) || null}}`;
 
   async function examineHints(): Promise<Finding> {
     const probe = new Link(dialer, timeoutMs);
@@ -125,6 +126,7 @@ export async function openStore(dialer: Dialer, settings: Settings, options: Ope
     description,
     maxBatch: 500,
     clockResolutionMs: 1,
+    hintsInWrites: true,
     async now() {
       const [seconds, micros] = await quick<string[]>(lua.NOW, ['1', state]);
       return Number(seconds) * 1000 + Math.floor(Number(micros) / 1000);
@@ -176,7 +178,8 @@ export async function openStore(dialer: Dialer, settings: Settings, options: Ope
         for (const { key } of run) args.push(nameOf(key));
         for (const { version, value } of run) args.push(String(version ?? ''), value ?? '');
       }
-      args.push(index.argument);
+      const hints = writes.some((write) => write.hints) && writes.flatMap((write) => write.hints ?? []);
+      args.push(hints ? channel : '', hints ? hintOf(hints) : '', index.argument);
       return call<string | string[]>(lua.WRITE, args).then(
         (reply) => toOutcomes(writes, reply),
         (error: SoloistError) => writes.map(() => ({ status: 'unknown', error })),
@@ -189,7 +192,7 @@ export async function openStore(dialer: Dialer, settings: Settings, options: Ope
     },
     announce: async (keys) => void (await quick(lua.ANNOUNCE, ['1', state, channel, listed(keys)])),
     async hint(keys) {
-      await link.run((connection) => connection.send('publish', [channel, `{"keys":${listed(keys) || null}}`]));
+      await link.run((connection) => connection.send('publish', [channel, hintOf(keys)]));
     },
     watch: (listener) => subscriber.add(channel, (message) => listener(toHint(message))),
 

@@ -146,10 +146,10 @@ export class Database {
     return withDeadline(over, leftMs).then(end, end);
   }
 
-  /** The connection used last, so that the others fall idle and close. */
+  /** The oldest that is free: the server has its tables cached, and the others fall idle and close. */
   #take(): Connection {
-    const last = [...this.#idle.keys()].pop();
-    const connection: Connection = last ?? this.#endpoint.dial(this.#timeoutMs, () => this.#drop(connection));
+    const free = [...this.#open].find((each) => this.#idle.has(each));
+    const connection: Connection = free ?? this.#endpoint.dial(this.#timeoutMs, () => this.#drop(connection));
     this.#wake(connection);
     this.#open.add(connection);
     return connection;
