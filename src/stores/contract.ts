@@ -44,7 +44,7 @@ export interface Write {
   /** For a timer: the index entries that go and come, atomically with the record. One that is not there is passed over. */
   readonly from?: Slot | undefined;
   readonly to?: Slot | undefined;
-  /** Keys to hint once it has applied. A store without `hintsInWrites` passes over them. */
+  /** Keys to hint once a create or a replace has applied. A store without `hintsInWrites` passes over them. */
   readonly hints?: readonly string[] | undefined;
 }
 

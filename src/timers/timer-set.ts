@@ -43,6 +43,8 @@ export class TimerSetClient<Data> implements TimerSet<Data> {
   readonly name: string;
   readonly #id: string;
   readonly #store: TimerStore;
+  /** After a batch whose keys were all new, the next is not read first. */
+  #wereNew = false;
 
   constructor(store: TimerStore, name: string) {
     this.name = checkName(name, 'timer set');
@@ -160,17 +162,18 @@ export class TimerSetClient<Data> implements TimerSet<Data> {
     const left = requests.entries();
     let failure: { error: unknown } | undefined;
     const sendBatches = async () => {
-      // After a batch whose keys were all new, the next is not read first.
-      for (let likelyNew = false; !failure; ) {
+      while (!failure) {
+        const likelyNew = this.#wereNew;
         const batch: Promise<Seen>[] = [];
         for (const [key, request] of left) {
           if (batch.push(update(key, time, this.#setting(key, request), likelyNew)) === store.maxBatch) break;
         }
         if (batch.length === 0) return;
-        likelyNew = true;
-        for (const result of await Promise.allSettled(batch)) {
+        const results = await Promise.allSettled(batch);
+        this.#wereNew = true;
+        for (const result of results) {
           if (result.status === 'rejected') failure ??= { error: result.reason };
-          else likelyNew &&= result.value.version === undefined;
+          else this.#wereNew &&= result.value.version === undefined;
         }
       }
     };

@@ -332,6 +332,15 @@ export function conformance(server, { lacks = [] } = {}) {
       expect(await a.list('locks')).toEqual([]);
     });
 
+    test('control characters at the ends of names and values do not join or split a batch', async () => {
+      const [store] = await several(1);
+      const texts = ['\x1f', 'a\x1f', '\x1fb', 'a\x1fb', '\x1f\x1f', '\x1e', '\t', ',', 'NULL', '{}'];
+      const writes = texts.map((text) => create(`locks/${text}`, text));
+      const stamps = await applyAll(store, writes);
+      const keys = writes.map(({ key }) => key);
+      expect(await inBatches(store, 'get', keys)).toEqual(keys.map((key, at) => record(key, texts[at], stamps[at])));
+    });
+
     test('a batch of the largest values is written, read, listed and refused whole', async () => {
       const [a, b] = await several(2);
       const writes = ['x', '"', '\\', "'", '\x01', '<', 'é', '🎻'].map((filler, index) =>
@@ -542,6 +551,20 @@ export function conformance(server, { lacks = [] } = {}) {
         expect(hints.flatMap(({ keys }) => keys ?? [])).not.toContain('locks/foreign');
         for (const { keys, after } of hints) if (after !== undefined) expect(keys).toHaveLength(many.length);
       }
+    });
+
+    given('hints')('a write sends its hints if the store says so, and leaves the counter alone', async () => {
+      const [a, b] = await several(2);
+      const { hears } = await listen(b);
+      const { changes } = await b.poll();
+      let made = 0;
+      await hears(['to/someone/locks/a', 'jobs/\0"'], async ([first, second]) => {
+        const writes = [[first], undefined, [second]].map((hints) => ({ ...create(`locks/${made++}`, 'v'), hints }));
+        await applyAll(a, writes);
+        if (!a.hintsInWrites) await a.hint([first, second]);
+      });
+      expect(await b.list('locks')).toHaveLength(made);
+      if (a.hintsInWrites) expect((await b.poll()).changes).toBe(changes);
     });
 
     given('hints')('a hint that carries the counter carries what polling sees', async ({ skip }) => {

@@ -42,6 +42,23 @@ export function timerConformance({ several, applyAll, inBatches, awkward }) {
       expect((await a.poll()).changes).toBe(before.changes);
     });
 
+    test.each([
+      ['one lane has them all', (index) => slot(index < 70 ? '0' : '123'[index % 3], index)],
+      ['one lane has more than its share', (index) => slot(index % 8 === 0 ? '1' : index < 75 ? '0' : '2', index)],
+      ['the other lanes are empty', (index) => slot('3', Math.floor(index / 50))],
+      ['all are due together', (index) => slot('0123'[index % 4], 7)],
+    ])('the earliest are found when %s', async (_, slotAt) => {
+      const [store] = await several(1);
+      const slots = Array.from({ length: 100 }, (_, index) => slotAt(index));
+      await applyAll(
+        store,
+        slots.map((to, index) => create(`n${index}`, to)),
+      );
+      const found = (await due(store, [...'01234567'], 1000, 60)).due;
+      expect(found.map(({ slot }) => slot.at)).toEqual(slots.slice(0, 60).map(({ at }) => at));
+      expect(new Set(namesOf(found)).size).toBe(60);
+    });
+
     test('an entry moves with its record, and only if the write applies', async () => {
       const [store] = await several(1);
       const [first, second] = [slot('0', 1), slot('1', 2)];

@@ -21,6 +21,15 @@ test.each(FORMS)('the release waits for each holder of %j as they die, and then 
   expect([waiting.lock.valid, old.errors]).toEqual([true, []]);
 });
 
+test.each([{}, ...FORMS])('the release hears at once that a holder of %j has granted it the lock', async (form) => {
+  const { world, a, ask } = await fleet();
+  const lock = await a.lock('n', form);
+  const waiting = await ask(await world.join('old', { build }), 'n');
+  void lock.release();
+  await world.advance(0);
+  expect(waiting.lock.valid).toBe(true);
+});
+
 test.each(FORMS)('the release does not cut the most holders of %j from the record', async (form) => {
   const { world, a, ask, release } = await fleet();
   const most = form.permits ? { permits: 100 } : form;

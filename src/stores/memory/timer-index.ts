@@ -21,8 +21,8 @@ export class MemoryIndex {
       decode,
       records: async (range, limit) => keys.range(...range, limit).map((key) => ({ key, record: find(decode(key)) })),
       async entries(query) {
-        const { ranges, peeks, limit, records, nameAt } = query;
-        const found = ranges.flatMap((range) => keys.range(...range, limit));
+        const { ranges, peeks, each, records, nameAt } = query;
+        const found = ranges.flatMap((range) => keys.range(...range, each));
         return [
           ...earliestOf(found, query).map((key) => ({ key, record: find(records + decode(key.slice(nameAt))) })),
           ...peeks.flatMap((range) => keys.range(...range, 1)).map((key) => ({ key, record: undefined })),

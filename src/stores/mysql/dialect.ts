@@ -31,9 +31,9 @@ export function mysqlDialect(name: string): Dialect {
   const firstOf = (range: Range, limit: number, columns = 'name') =>
     `(SELECT ${columns} FROM ${inRange(range)} ORDER BY name LIMIT ${limit})`;
 
-  function entries({ ranges, peeks, limit, timeAt, nameAt, records: prefix }: EntryQuery): string {
+  function entries({ ranges, peeks, limit, each, timeAt, nameAt, records: prefix }: EntryQuery): string {
     const due = `SELECT e.name, CAST(r.revision AS BINARY), r.value FROM (
-        SELECT name FROM (${ranges.map((range) => firstOf(range, limit)).join(' UNION ALL ')}) found
+        SELECT name FROM (${ranges.map((range) => firstOf(range, each)).join(' UNION ALL ')}) found
         ORDER BY SUBSTRING(name, ${timeAt + 1}) LIMIT ${limit}
       ) e LEFT JOIN ${records} r FORCE INDEX (PRIMARY)
         ON r.${ours} AND r.name = CONCAT(${literal(prefix)}, SUBSTRING(e.name, ${nameAt + 1}))`;

@@ -1,5 +1,6 @@
 // The statements. They take constants, as only a message without parameters can hold several of them, and they
 // keep no state in the session, as PgBouncer would lose it.
+import { randomUUID } from 'node:crypto';
 import type { OpenOptions, Write } from '../contract.js';
 import { someFloor } from '../sql/names.js';
 import type { Dialect } from '../sql/store.js';
@@ -16,9 +17,17 @@ const EXPIRED = 'expires_at <= clock_timestamp()';
 const expiry = (ms: string | number) => `clock_timestamp() + ${ms} * interval '1 millisecond'`;
 
 // A text column cannot hold NUL.
-const encode = (name: string) => name.replace(/[%\0]/g, encodeURIComponent);
-const texts = (list: readonly (string | undefined)[]) =>
-  `ARRAY[${list.map((text) => (text === undefined ? 'NULL' : literal(text)))}]::text[]`;
+const encode = (name: string) => (/[%\0]/.test(name) ? name.replace(/[%\0]/g, encodeURIComponent) : name);
+
+/**
+ * An array of texts that are not empty. The server parses one constant much faster than hundreds. The separator is in no
+ * text, and its first character is not repeated in it, so no end of a text can be taken for its start.
+ */
+function texts(list: readonly (string | undefined)[]): string {
+  let separator = '\x1f';
+  while (list.some((text) => text?.includes(separator))) separator = `\x1f${randomUUID()}`;
+  return `string_to_array(${literal(list.join(separator))}, ${literal(separator)}, '')`;
+}
 
 // With stale statistics the planner would read a whole range and sort it, to find its first few rows.
 const IN_INDEX_ORDER = 'SET LOCAL enable_bitmapscan = off; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;';
@@ -41,9 +50,9 @@ export function postgresDialect(
 
   const spanned = `${records} WHERE ${ours} AND name >= span.low AND name < span.high`;
 
-  function entries({ ranges, peeks, limit, timeAt, nameAt, records: prefix }: EntryQuery): string {
+  function entries({ ranges, peeks, limit, each, timeAt, nameAt, records: prefix }: EntryQuery): string {
     return `${IN_INDEX_ORDER} SELECT e.name, r.revision, r.value FROM (
-        SELECT e.name FROM ${spans(ranges)}, LATERAL (SELECT name FROM ${spanned} ORDER BY name LIMIT ${limit}) e
+        SELECT e.name FROM ${spans(ranges)}, LATERAL (SELECT name FROM ${spanned} ORDER BY name LIMIT ${each}) e
         ORDER BY substr(e.name, ${timeAt + 1}) LIMIT ${limit}
       ) e LEFT JOIN LATERAL (
         SELECT revision, value FROM ${records} WHERE ${ours} AND name = ${literal(prefix)} || substr(e.name, ${nameAt + 1}) LIMIT 1

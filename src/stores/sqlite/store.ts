@@ -97,7 +97,7 @@ export async function openStore(file: SqliteFile, name: string, create: boolean)
           ranges.flatMap((range) => first(sql, range, limit).map(([key]) => key));
         const recordOf = (entry: string) => read(sql, query.records + entry.slice(query.nameAt));
         return [
-          ...earliestOf(keys(query.ranges, query.limit), query).map((key) => ({ key, record: recordOf(key) })),
+          ...earliestOf(keys(query.ranges, query.each), query).map((key) => ({ key, record: recordOf(key) })),
           ...keys(query.peeks, 1).map((key) => ({ key, record: undefined })),
         ];
       }),

@@ -22,6 +22,8 @@ export interface EntryQuery {
   readonly ranges: readonly Range[];
   readonly timeAt: number;
   readonly limit: number;
+  /** No more than this many are taken from any one range. */
+  readonly each: number;
   /** The first entry of each of these is wanted too, without its record. */
   readonly peeks: readonly Range[];
 }
@@ -41,6 +43,7 @@ export interface OrderedKeys {
 
 const TIME_DIGITS = 15;
 const SIZE_SHARDS = 8;
+const SPARE_ENTRIES = 20;
 
 const lanePrefix = (set: string, lane: string) => `due/${set}/${lane}/`;
 const slotPrefix = (set: string, lane: string, at: number) =>
@@ -68,10 +71,33 @@ const compareBytes = (a: string, b: string) => Buffer.compare(Buffer.from(a), Bu
 const dueRanges = ({ set, lanes, since = 0, until }: LaneQuery) =>
   lanes.map((lane): Range => [slotPrefix(set, lane, since), slotPrefix(set, lane, until + 1)]);
 
+/** Whether a lane gave its whole share before the end of `due`, so that its next entry may belong there. */
+function mayLackEarlier(due: readonly Indexed[], share: number, limit: number): boolean {
+  const end = due.length < limit ? Infinity : (due.at(-1) as Indexed).slot.at;
+  const counts = new Map<string, number>();
+  for (const { slot } of due) if (slot.at < end) counts.set(slot.lane, (counts.get(slot.lane) ?? 0) + 1);
+  return [...counts.values()].includes(share);
+}
+
 export function orderedIndex(store: OrderedKeys): TimerIndex {
   function shapeOf(set: string) {
     const timeAt = lanePrefix(set, '0').length;
     return { records: timerKey(set, ''), timeAt, nameAt: timeAt + TIME_DIGITS + 1 };
+  }
+
+  async function readDue(query: LaneQuery & { readonly limit: number }, each: number) {
+    const { set, lanes, until, limit } = query;
+    const shape = shapeOf(set);
+    const { records, timeAt, nameAt } = shape;
+    const peeks = lanes.map((lane): Range => [slotPrefix(set, lane, until + 1), above(lanePrefix(set, lane))]);
+    const due: Indexed[] = [];
+    let next = Infinity;
+    for (const { key, record } of await store.entries({ ...shape, ranges: dueRanges(query), limit, each, peeks })) {
+      const slot = { lane: key[timeAt - 2] as string, at: Number(key.slice(timeAt, nameAt - 1)) };
+      if (slot.at <= until) due.push({ key: records + store.decode(key.slice(nameAt)), slot, record });
+      else if (slot.at < next) next = slot.at;
+    }
+    return { due: due.sort((a, b) => a.slot.at - b.slot.at), next };
   }
 
   return {
@@ -80,10 +106,11 @@ export function orderedIndex(store: OrderedKeys): TimerIndex {
       const [first, end] = within(store.encode(base + prefix));
       const seen = after === undefined ? undefined : store.encode(base + after);
       const range: Range = [seen !== undefined && compareBytes(seen, first) > 0 ? seen : first, end];
+      const room = { limit: limit + 1, each: limit + 1 };
       const rows =
         lane === undefined
           ? await store.records(range, limit + 1)
-          : (await store.entries({ ...shapeOf(set), ranges: [range], limit: limit + 1, peeks: [] })).sort((a, b) =>
+          : (await store.entries({ ...shapeOf(set), ranges: [range], ...room, peeks: [] })).sort((a, b) =>
               compareBytes(a.key, b.key),
             );
       return rows
@@ -92,19 +119,12 @@ export function orderedIndex(store: OrderedKeys): TimerIndex {
         .map(({ key, record }) => ({ key: timerKey(set, store.decode(key.slice(base.length))), record }));
     },
 
+    // Timers fall evenly into lanes, so a share of each nearly always holds the earliest, and costs a fraction to read.
     async dueTimers(query) {
-      const { set, lanes, until, limit } = query;
-      const shape = shapeOf(set);
-      const { records, timeAt, nameAt } = shape;
-      const peeks = lanes.map((lane): Range => [slotPrefix(set, lane, until + 1), above(lanePrefix(set, lane))]);
-      const due: Indexed[] = [];
-      let next = Infinity;
-      for (const { key, record } of await store.entries({ ...shape, ranges: dueRanges(query), limit, peeks })) {
-        const slot = { lane: key[timeAt - 2] as string, at: Number(key.slice(timeAt, nameAt - 1)) };
-        if (slot.at <= until) due.push({ key: records + store.decode(key.slice(nameAt)), slot, record });
-        else if (slot.at < next) next = slot.at;
-      }
-      return { due: due.sort((a, b) => a.slot.at - b.slot.at), next };
+      const { lanes, limit } = query;
+      const share = Math.min(limit, Math.ceil((1.5 * limit) / lanes.length) + SPARE_ENTRIES);
+      const found = await readDue(query, share);
+      return share < limit && mayLackEarlier(found.due, share, limit) ? readDue(query, limit) : found;
     },
 
     countTimers: (query) => store.count(dueRanges(query)),

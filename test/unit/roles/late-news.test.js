@@ -1,7 +1,7 @@
 // A role's record and the roster are read apart, so a node can hear of a move before it hears of the nodes in it.
 import { describe, expect, test } from 'vitest';
 import { deferred } from '../../../src/base/deferred.js';
-import { createWorld } from '../../support/world.js';
+import { createWorld, never } from '../../support/world.js';
 
 const ROLES = ['r1', 'r2', 'r3', 'r4', 'r5', 'r6'];
 
@@ -197,5 +197,36 @@ describe.each([true, false])('with hints: %s', (hints) => {
     const a = await start('a', ['r1']);
     expect(a.led()).toBe(1);
     expect(world.now() - before).toBeLessThan(100);
+  });
+});
+
+describe('when a leader closes', () => {
+  async function pair() {
+    const world = createWorld();
+    const [a, b] = [await world.join('a'), await world.join('b')];
+    await world.wait(a.role('r').ready);
+    const role = b.role('r');
+    await world.wait(role.ready);
+    await world.advance(100);
+    for (const { link } of [a, b]) link.calls.length = 0;
+    return { world, a, b, role };
+  }
+
+  test('its successor reads the role and takes it before it reads the roster, and the leader reads nothing', async () => {
+    const { world, a, b, role } = await pair();
+    a.link.intercept = (operation, _args, send) => (operation === 'closeSession' ? world.sleep(5).then(send) : send());
+    await world.wait(a.close());
+    expect([role.isLeader, b.link.calls.slice(0, 2)]).toEqual([true, ['get', 'write']]);
+    expect(b.link.calls).toContain('listSessions');
+    expect(a.link.calls).toEqual(['write', 'announce', 'closeSession']);
+  });
+
+  test('a successor whose write hangs reads the roster even so', async () => {
+    const { world, a, b } = await pair();
+    b.link.intercept = (operation, _args, send) => (operation === 'write' ? never() : send());
+    a.link.intercept = (operation, _args, send) => (operation === 'closeSession' ? never() : send());
+    void a.close();
+    await world.advance(50);
+    expect(b.link.calls).toContain('listSessions');
   });
 });
