@@ -3,7 +3,7 @@ import { configError, quote } from '../base/errors.js';
 import { checkFunction, checkName, oneOf, suggest } from '../base/input.js';
 import type { Locks } from '../locks/locks.js';
 import { closedError } from '../records/link.js';
-import type { Elections } from '../roles/elections.js';
+import { type Elections, namedAsShard } from '../roles/elections.js';
 import type { Fleet } from '../roles/fleet.js';
 import type { Spec } from '../schedule/spec.js';
 import { timetableOf } from '../schedule/timetable.js';
@@ -110,6 +110,8 @@ export class Scheduler {
     checkFunction(handler, 'The handler');
     checkFires(settings.definition.spec, node.clock.now());
     if (this.#elections.closing) throw closedError();
+    const hasOwnRole = settings.definition.strategy === 'leader' && settings.definition.role === undefined;
+    if (hasOwnRole && this.#elections.isShard(name)) throw namedAsShard(name);
     const earlier = this.#jobs.get(name);
     if (!oneOf(options.replace, 'replace', [false, true]) && earlier) {
       const remedy = 'Choose another name, stop that job first, or pass `replace: true`.';

@@ -20,6 +20,10 @@ export function stuckError(work: readonly Work[], remedy: string): SoloistError 
   return new SoloistError('SOLOIST_STUCK', `Still at work after shutdownTimeout: ${names.join(', ')}.`, remedy);
 }
 
+/** A node stands by with one piece of work for each role, so one of the two would never run. */
+export const namedAsShard = (job: string) =>
+  configError(`The job ${quote(job)} has the name of a shard.`, 'Rename the job, or the set of shards.');
+
 interface Campaigner {
   readonly name: string;
   stop(): Promise<void>;
@@ -29,7 +33,7 @@ export class Elections {
   readonly node: Node;
   readonly fleet: Fleet;
   readonly campaigners = new Map<string, Campaigner>();
-  readonly shardSets = new Map<string, Campaigner>();
+  readonly shardSets = new Map<string, Campaigner & { readonly count: number }>();
   /** Listeners and leader callbacks that have been asked to end, and have not. */
   readonly work = new Set<Work>();
   closing = false;
@@ -75,6 +79,18 @@ export class Elections {
     const job = this.#standingBy.get(role);
     if (job) election.add(job);
     return election;
+  }
+
+  /** Whether the role is a shard of one of this node's sets. */
+  isShard(role: string): boolean {
+    const [, set = '', shard] = /^(.+)\/shard-(0|[1-9]\d*)$/s.exec(role) ?? [];
+    return Number(shard) < (this.shardSets.get(set)?.count ?? 0);
+  }
+
+  /** Whether the role is the own role of one of this node's jobs. */
+  isJob(role: string): boolean {
+    const work = this.#standingBy.get(role);
+    return work !== undefined && work.shard === undefined;
   }
 
   /** Has the work done whenever this node leads the role. */

@@ -4,7 +4,7 @@ import { configError, quote, type SoloistError } from '../base/errors.js';
 import { hash } from '../base/hash.js';
 import { checkFunction, checkName, checkOptions, oneOf } from '../base/input.js';
 import { closedError } from '../records/link.js';
-import type { Elections } from '../roles/elections.js';
+import { type Elections, namedAsShard } from '../roles/elections.js';
 import { MOST_SHARDS } from '../roles/records.js';
 import { COUNTS, type CountUser, ShardCount } from './count.js';
 import { Shard, type ShardCallback } from './shard.js';
@@ -77,6 +77,8 @@ export class ShardSet implements Shards {
       const remedy = 'Share that handle, stop it first, or pass `replace: true`.';
       throw configError(`This node already has the shards ${quote(name)}.`, remedy);
     }
+    this.#shards = Array.from({ length: count }, (_, index) => new Shard(elections, name, index, callback));
+    for (const { role } of this.#shards) if (elections.isJob(role)) throw namedAsShard(role);
     earlier?.stop().catch((error) => node.events.emit('error', error));
     shardSets.set(name, this);
 
@@ -85,7 +87,6 @@ export class ShardSet implements Shards {
     // A refusal is an `error` event too, so it must not end a process that does not await this.
     this.ready.catch(() => {});
     this.#elections = elections;
-    this.#shards = Array.from({ length: count }, (_, index) => new Shard(elections, name, index, callback));
     this.#user = {
       count,
       begun: () => this.#session !== undefined,

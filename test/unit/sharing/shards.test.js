@@ -316,3 +316,19 @@ test('operators see one row, and drain, pin and rebalance move shards', async ()
   await world.advance('2s');
   expect((await world.wait(admin.status())).shards[0].unowned).toEqual(range(4));
 });
+
+test('a job and a shard of one name are refused in either order, and the first goes on', async () => {
+  const world = createWorld();
+  const node = await world.join('a');
+  const ran = [];
+  const schedule = (name) => node.schedule(name, { every: '1s' }, ({ job }) => void ran.push(job));
+  const refusal = (name) => `The job "${name}" has the name of a shard.`;
+  schedule('first/shard-1');
+  expect(() => node.shards('first', { count: 2 }, () => {})).toThrow(refusal('first/shard-1'));
+  const sets = [node.shards('first', { count: 1 }, () => {}), node.shards('a/b', { count: 2 }, () => {})];
+  expect(() => schedule('a/b/shard-1')).toThrow(refusal('a/b/shard-1'));
+  for (const name of ['a/b/shard-2', 'a/b/shard-01']) schedule(name);
+  await world.advance('1500ms');
+  expect(sets.map(({ owned }) => owned)).toEqual([[0], [0, 1]]);
+  expect(ran.sort()).toEqual(['a/b/shard-01', 'a/b/shard-2', 'first/shard-1']);
+});
