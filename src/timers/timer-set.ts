@@ -43,8 +43,6 @@ export class TimerSetClient<Data> implements TimerSet<Data> {
   readonly name: string;
   readonly #id: string;
   readonly #store: TimerStore;
-  /** After a batch whose keys were all new, the next is not read first. */
-  #wereNew = false;
 
   constructor(store: TimerStore, name: string) {
     this.name = checkName(name, 'timer set');
@@ -163,17 +161,13 @@ export class TimerSetClient<Data> implements TimerSet<Data> {
     let failure: { error: unknown } | undefined;
     const sendBatches = async () => {
       while (!failure) {
-        const likelyNew = this.#wereNew;
         const batch: Promise<Seen>[] = [];
         for (const [key, request] of left) {
-          if (batch.push(update(key, time, this.#setting(key, request), likelyNew)) === store.maxBatch) break;
+          if (batch.push(update(key, time, this.#setting(key, request))) === store.maxBatch) break;
         }
         if (batch.length === 0) return;
-        const results = await Promise.allSettled(batch);
-        this.#wereNew = true;
-        for (const result of results) {
+        for (const result of await Promise.allSettled(batch)) {
           if (result.status === 'rejected') failure ??= { error: result.reason };
-          else this.#wereNew &&= result.value.version === undefined;
         }
       }
     };

@@ -14,7 +14,7 @@ const HINT = /^due\/([^/]+)\/(\w)\/(\d+)$/;
 type Time = number | Promise<number>;
 /** `now` is after the record was read: from `calledAt` on, a tick may have run and left no record. */
 export type Edit = (seen: Seen, now: number, calledAt: number) => TimerRecord | undefined;
-export type Update = (key: string, time: Time, edit: Edit, likelyNew: boolean) => Promise<Seen>;
+export type Update = (key: string, time: Time, edit: Edit) => Promise<Seen>;
 type Keys = ReadonlyMap<string, unknown>;
 
 /** A call on many keys. Neither promise rejects. */
@@ -97,7 +97,7 @@ export class TimerStore {
    */
   update(key: string, time: Time, edit: Edit): Promise<Seen> {
     const lists = [...this.#lists];
-    const apply = () => this.#update(key, time, edit, false);
+    const apply = () => this.#update(key, time, edit);
     const run = lists.length === 0 ? apply : () => afterLists(lists, (keys) => keys.has(key)).then(apply);
     const turn = this.#turns.get(key)?.then(run, run) ?? run();
     const forget = () => this.#turns.get(key) === turn && this.#turns.delete(key);
@@ -134,13 +134,12 @@ export class TimerStore {
     return this.#nextHints;
   }
 
-  /** With `likelyNew`, a create is tried before the key is read. */
-  async #update(key: string, time: Time, edit: Edit, likelyNew: boolean): Promise<Seen> {
-    const record = likelyNew ? undefined : await this.link.get(key);
+  /** The key is always read first. A create sent for a timer that exists could land after its last run or its delete. */
+  async #update(key: string, time: Time, edit: Edit): Promise<Seen> {
+    const record = await this.link.get(key);
     const calledAt = await time;
-    for (let seen = see(key, record), guessed = likelyNew; ; guessed = false) {
+    for (let seen = see(key, record); ; ) {
       const timer = edit(seen, Math.max(calledAt, this.#syncedNow()), calledAt);
-      if (guessed && !timer) return this.#update(key, calledAt, edit, false);
       if (timer ? timer === seen.timer : seen.version === undefined) return seen;
       const outcome = await this.write(seen, timer);
       if (outcome.status === 'unknown') throw outcome.error;

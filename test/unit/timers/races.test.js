@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { all, at, createFleet } from './support.js';
 
 test.each([
@@ -68,4 +68,41 @@ test.each([2000, 5001])('calls that follow a list of %i take effect after it', a
     { nextAt: at(7000) },
     { state: 'waiting' },
   ]);
+});
+
+describe.each([0, 1000])('a list that sets a timer as it is, behind %i new ones', (count) => {
+  const others = Array.from({ length: count }, (_, index) => ({ key: `other${index}`, at: at(9000) }));
+  const writesK = (operation, [writes]) => operation === 'write' && writes.some(({ key }) => key.endsWith('/k'));
+  async function list(timers, timer) {
+    await timers.set('k', timer);
+    await timers.setMany([{ key: 'new', at: at(9000) }]);
+    return [...others, { key: 'k', ...timer }].values();
+  }
+
+  test.each([{ every: 1000, endAt: at(1000) }, { at: at(1000) }])('repeats no tick of %o', async (timer) => {
+    const { timers, join, column, until, world, client } = await createFleet();
+    await join('a');
+    const again = await world.wait(list(timers, timer));
+    await until(900);
+    client.link.intercept = (operation, args, send) =>
+      writesK(operation, args) ? world.sleep(300).then(send) : send();
+    await Promise.all([timers.setMany(again), until(2500)]);
+    expect(column('tick')).toEqual([1000]);
+  });
+
+  test('sends nothing that could bring it back after a delete', async () => {
+    const { timers, world, client } = await createFleet();
+    const again = await world.wait(list(timers, { at: at(9000) }));
+    const late = [];
+    client.link.intercept = (operation, args, send) => {
+      if (!writesK(operation, args)) return send();
+      late.push(send);
+      return Promise.reject(new Error('no answer'));
+    };
+    await world.wait(timers.setMany(again).catch(() => {}));
+    client.link.intercept = undefined;
+    expect(await timers.delete('k')).toBe(true);
+    for (const send of late) await send();
+    expect(await timers.get('k')).toBeUndefined();
+  });
 });
