@@ -244,7 +244,9 @@ export abstract class TrackedRecord<T> {
 
   /** The version has moved on. The write in doubt may be what moved it, so others hear of it either way. */
   #endDoubt(): void {
-    if (this.#doubt) this.#tell(this.#doubt);
+    const doubt = this.#doubt;
+    // Several writes may have been in doubt, each meant for other sessions.
+    if (doubt) this.#tell(typeof doubt.tell === 'object' ? { ...doubt, tell: 'hint' } : doubt);
     this.#doubt = undefined;
   }
 

@@ -38,3 +38,19 @@ test('a waiter that has not heard of the last grant takes over when that holder 
   await world.advance('11s');
   expect(third.lock.token).toBeGreaterThan(second.lock.token);
 });
+
+test('a grant whose write got no reply is hinted to all, as a later try may have granted to another', async () => {
+  const { world, a, b, ask } = await fleet();
+  const first = await a.lock('n');
+  await ask(b, 'n');
+  const hints = [];
+  await (await world.store()).watch(({ keys }) => hints.push(...keys));
+  a.link.intercept = async (operation, _args, send) => {
+    const reply = await send();
+    if (operation === 'write' && reply[0].status === 'applied') throw new Error('no answer');
+    return reply;
+  };
+  void first.release();
+  await world.advance(200);
+  expect(hints).toEqual(['locks/n']);
+});
