@@ -123,14 +123,14 @@ export const CORE_ROWS = {
     ],
   ),
 
-  lock: row('Uncontended lock', ['soloist', 'redis-semaphore'].map(uncontended), (soloist, peer) =>
+  lock: row('Uncontended lock', ['soloist', 'redis-semaphore', 'floor'].map(uncontended), (soloist, peer, floor) =>
     [
       ['one at a time', 'onePerSecond', 0.9],
       ['64 keys in flight', 'manyPerSecond', 1],
     ].map(([how, key, share]) => [
       `Lock and release, Redis, ${how}`,
       rate(soloist[key]),
-      `redis-semaphore ${rate(peer[key])}`,
+      `redis-semaphore ${rate(peer[key])}, floor ${rate(floor[key])}`,
       `≥ ${share} ×`,
       atMost(share * peer[key], soloist[key]),
     ]),

@@ -5,7 +5,28 @@ import { cpuMs, serve } from './serve.js';
 
 const redisAt = async (url) => new (await import('ioredis')).Redis(url);
 
+// The least that a fenced lock can ask of Redis: check a version, and write with a rising token or delete.
+const FENCED_WRITE = `local current = redis.call('HGET', KEYS[2], ARGV[1])
+if (current and string.match(current, '^%d+') or '') ~= ARGV[2] then return false end
+if ARGV[3] == '' then return redis.call('HDEL', KEYS[2], ARGV[1]) end
+local time = redis.call('TIME')
+local token = string.format('%.0f', math.max(time[1] * 1000000 + time[2], (redis.call('GET', KEYS[1]) or 0) + 1))
+redis.call('SET', KEYS[1], token)
+redis.call('HSET', KEYS[2], ARGV[1], token .. ' ' .. ARGV[3])
+return token`;
+
 const LIBRARIES = {
+  /** It cannot wait, so it is only for locks that are free. */
+  async floor(url) {
+    const redis = await redisAt(url);
+    const sha = await redis.script('LOAD', FENCED_WRITE);
+    const write = (name, version, value) => redis.evalsha(sha, 2, 'token', 'locks', name, version, value);
+    return async (name) => {
+      const token = await write(name, '', process.pid);
+      if (!token) throw new Error(`${name} is held.`);
+      return () => write(name, token, '');
+    };
+  },
   async soloist(url, settings) {
     const cluster = await (await import('../../dist/index.js')).connect({ ...settings, store: url });
     return async (name, options) => {
