@@ -5,7 +5,7 @@ import { describeEntry, iso } from '../jobs/history.js';
 import type { Entry } from '../jobs/log.js';
 import { runId } from '../jobs/record.js';
 import { giveBack } from './plan.js';
-import { corruptTimer, isOneOff, nextStart, stateOf, type TimerRecord } from './record.js';
+import { corruptTimer, isOneOff, nextStart, type Owed, stateOf, type TimerRecord } from './record.js';
 import type { ExportedTimer, TimerInfo, TimerSchedule } from './types.js';
 
 /** What a timer's run ids begin with. It also seeds the jitter. Escaping keeps it apart from another set's. */
@@ -45,10 +45,17 @@ export function describeTimer(set: string, key: string, timer: TimerRecord | und
   };
 }
 
-/** A one-off that is running is owed again, as no one will report its end. A corrupt record has only its key. */
+/** No one will report the end of a run. A one-off is owed again, and for a tick the next handler's `onCrash` decides. */
+function withoutRun(stored: TimerRecord): TimerRecord {
+  const timer = stored.run && !stored.run.replaced && giveBack(stored, stored.run).timer;
+  if (!timer) return stored;
+  return isOneOff(timer) ? timer : { ...timer, retry: { ...(timer.retry as Owed), unfinished: true } };
+}
+
+/** A corrupt record has only its key. */
 export function exportTimer(key: string, stored: TimerRecord | undefined): ExportedTimer {
   if (!stored) return { key };
-  const timer = (stored.run && isOneOff(stored) && giveBack(stored, stored.run).timer) || stored;
+  const timer = withoutRun(stored);
   const { cursor, queuedTo, retry, trigger, failed, crashes, last, paused } = timer;
   return {
     key,

@@ -1,6 +1,6 @@
 // What each call of a user makes of a timer's record. Pure. Undefined is no record, and the same object is no change.
 import { isDeepStrictEqual } from 'node:util';
-import { dueAt } from '../jobs/ticks.js';
+import { dueAt, dueTicks } from '../jobs/ticks.js';
 import { timetableOf } from '../schedule/timetable.js';
 import { type Definition, isOneOff, type Progress, type TimerRecord, whole } from './record.js';
 
@@ -48,10 +48,12 @@ export function set(name: string, stored: TimerRecord | undefined, setting: Sett
     if (!again) return old;
   }
   const repeats = stored && !isOneOff(stored) && !isOneOff(definition);
-  if (old && repeats && !old.failed && !restored && isDeepStrictEqual(old.spec, spec)) {
+  // An export that is no further on than the stored timer would have its ticks and retries run again.
+  const outdated = repeats && stored.cursor >= (restored?.cursor ?? Number.NEGATIVE_INFINITY);
+  if (old && outdated && !old.failed && isDeepStrictEqual(old.spec, spec)) {
     // The ticks are the same ones, so one that is due or running stays so.
     const cursor = (old.startAt ?? now) > now ? Math.max(old.cursor, now) : claimedTo(old);
-    return unlessSpent(retimed(name, { ...old, ...definition, cursor }));
+    return unlessSpent(retimed(name, { ...old, ...definition, cursor, paused: (restored ?? old).paused }));
   }
   const fresh = {
     // The clock of the node that claimed the last tick may be ahead of this one.
@@ -64,9 +66,8 @@ export function set(name: string, stored: TimerRecord | undefined, setting: Sett
     untold: stored?.untold,
     run: stored?.run && { ...stored.run, replaced: true },
   };
-  // An export from before the stored timer's last tick would have the ticks since then run again.
-  const outdated = repeats && stored.cursor > (restored?.cursor ?? Infinity);
-  const caughtUp = outdated && { cursor: stored.cursor, queuedTo: undefined, retry: undefined, trigger: fresh.trigger };
+  const isBehind = outdated && restored?.cursor !== undefined;
+  const caughtUp = isBehind && { cursor: stored.cursor, queuedTo: undefined, retry: undefined, trigger: fresh.trigger };
   const timer = whole(Object.assign(fresh, definition), caughtUp ? { ...restored, ...caughtUp } : restored);
   // An exported one-off that has no run in hand is still owed, at whatever time its line has been given.
   const owed = 'at' in spec && !timer.retry && !timer.trigger && !timer.failed;
@@ -84,23 +85,29 @@ export function pause(timer: TimerRecord): TimerRecord {
   return timer.paused ? timer : { ...timer, paused: true };
 }
 
+/** The cursor past the ticks that should have started by now. One that waits out its jitter is still to come. */
+const pastDue = (name: string, timer: TimerRecord, now: number) =>
+  dueTicks(name, timer, timer, now)?.last ?? timer.cursor;
+
 /** A repeating timer goes on from now. A one-off is never missed. */
 export function resume(name: string, timer: TimerRecord, now: number): TimerRecord | undefined {
   if (!timer.paused) return timer;
   if (isOneOff(timer)) return { ...timer, paused: undefined };
-  return unlessSpent(retimed(name, { ...timer, paused: undefined, cursor: Math.max(timer.cursor, now) }));
+  return unlessSpent(retimed(name, { ...timer, paused: undefined, cursor: pastDue(name, timer, now) }));
 }
 
 /** A one-off runs now instead of later. A repeating timer has one run more, after any retry that it owes. */
 export function trigger(name: string, timer: TimerRecord, now: number, request: string): TimerRecord {
-  // A second run would have another id, so no idempotency key could stop it.
-  const underWay = isOneOff(timer) && timer.run && !timer.run.replaced;
-  if (timer.trigger || underWay) return timer;
-  const { spec, cursor, retry, failed } = timer;
+  if (timer.trigger) return timer;
+  const { spec, cursor, failed, run } = timer;
+  const retry = timer.retry && { ...timer.retry, notBefore: Math.min(now, timer.retry.notBefore ?? now) };
+  // A second run of a one-off that is under way would have another id, so no idempotency key could stop it.
+  if ('at' in spec && run && !run.replaced) return timer;
+  if ('at' in spec && retry) return { ...timer, retry: { ...retry, reason: 'trigger' } };
   return retimed(name, {
     ...timer,
-    cursor: 'at' in spec ? spec.at : Math.max(cursor, failed ? now : cursor),
-    retry: retry && !isOneOff(timer) ? { ...retry, notBefore: Math.min(now, retry.notBefore ?? now) } : undefined,
+    cursor: 'at' in spec ? spec.at : failed ? pastDue(name, timer, now) : cursor,
+    retry,
     trigger: { at: now, reason: 'trigger', request },
     failed: undefined,
   });

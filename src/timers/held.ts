@@ -4,19 +4,23 @@
 // runs one suspect at a time, and gives one that is near its limit a moment with no other timer beside it.
 import type { Runtime } from '../base/runtime.js';
 import type { Indexed } from '../stores/contract.js';
-import { SUSPECT, see } from './record.js';
+import { SUSPECT, SUSPECT_AFTER_CRASHES, see } from './record.js';
 
 /** Of the six or more that a timer is allowed. */
 const ALONE_AFTER_CRASHES = 4;
 /** The longest that a node holds back its other timers, before such a run and again during it. */
 const QUIET_MS = 1000;
+/** How long a slow suspect keeps the next waiting. It grows with its crashes, for a handler that is slow to kill. */
+const TURNS_MS = [10_000, 40_000, 160_000, 640_000];
+
+const crashesOf = ({ key, record }: Indexed) => see(key, record).timer?.crashes ?? 0;
 
 export class Held {
   /** Called when timers that were held back may be taken. */
   onFreed = () => {};
   readonly #runtime: Runtime;
   readonly #keys = new Set<string>();
-  #suspect: string | undefined;
+  #suspect: { readonly key: string; readonly until: number } | undefined;
   #quietUntil: number | undefined;
   #hasWaited = false;
 
@@ -25,7 +29,7 @@ export class Held {
   }
 
   get hasSuspect(): boolean {
-    return this.#suspect !== undefined;
+    return this.#suspect !== undefined && this.#runtime.monotonic() < this.#suspect.until;
   }
 
   /** While this is above 0, nothing is to be claimed. */
@@ -46,7 +50,7 @@ export class Held {
   choose(allowed: readonly Indexed[], room: number): readonly Indexed[] {
     if (this.quietMs > 0 || room <= 0) return [];
     const suspect = allowed.find(({ slot }) => slot.lane === SUSPECT);
-    if (!suspect || (see(suspect.key, suspect.record).timer?.crashes ?? 0) < ALONE_AFTER_CRASHES) {
+    if (!suspect || crashesOf(suspect) < ALONE_AFTER_CRASHES) {
       return allowed.filter((entry) => entry === suspect || entry.slot.lane !== SUSPECT).slice(0, room);
     }
     this.#hasWaited = this.#keys.size > 0 && !this.#hasWaited;
@@ -54,14 +58,17 @@ export class Held {
     return this.#hasWaited ? [] : [suspect];
   }
 
-  add({ key, slot }: Indexed): void {
+  add(entry: Indexed): void {
+    const { key, slot } = entry;
     this.#keys.add(key);
-    if (slot.lane === SUSPECT) this.#suspect = key;
+    if (slot.lane !== SUSPECT) return;
+    const turnMs = TURNS_MS[Math.min(crashesOf(entry) - SUSPECT_AFTER_CRASHES, TURNS_MS.length - 1)] as number;
+    this.#suspect = { key, until: this.#runtime.monotonic() + turnMs };
   }
 
   delete(key: string): void {
     this.#keys.delete(key);
-    const wasSuspect = this.#suspect === key;
+    const wasSuspect = this.#suspect?.key === key;
     if (!wasSuspect && (this.#keys.size > 0 || this.#quietUntil === undefined)) return;
     if (wasSuspect) this.#suspect = undefined;
     this.#quietUntil = undefined;

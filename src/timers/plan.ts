@@ -3,6 +3,7 @@
 // Each is one conditional write on the whole record. So a claim cannot pass a `set` or a `delete`, and the end of a run
 // is worked out from whatever the record has become meanwhile.
 
+import type { Outcome } from '../base/events.js';
 import type { Entry } from '../jobs/log.js';
 import type { Policy } from '../jobs/options.js';
 import type { Result } from '../jobs/plan.js';
@@ -34,20 +35,26 @@ function ticksDue(name: string, timer: TimerRecord, now: number): Stretch | unde
   return due && due.last > (timer.endAt ?? Infinity) ? between(timer, cursor, timer.endAt as number) : due;
 }
 
-const owedAgain = ({ at, reason, request, since, startedAt }: Claim, attempt?: number, notBefore?: number): Owed => ({
-  at,
-  reason,
-  request,
-  attempt,
-  notBefore,
-  since: since ?? startedAt,
-});
+function owedAsBefore({ at, reason, request, attempt, since, interrupted }: Claim): Owed {
+  return { at, reason, request, attempt, since, interrupted };
+}
 
-/** For a timer that is due. The result has no run if all its due ticks are too old. */
+/** When the attempt after this one may start, if there is to be one. */
+export function nextAttemptAt(oneOff: boolean, run: Claim, policy: Policy, outcome: Outcome, endedAt: number) {
+  const { attempt = 1, interrupted = 0 } = run;
+  if (attempt >= crashLimit(policy)) return undefined;
+  if (outcome !== 'aborted' && outcome !== 'abandoned') return retryAt(policy, attempt - interrupted, outcome, endedAt);
+  return oneOff || policy.onCrash === 'rerun' ? run.at : undefined;
+}
+
+/** For a timer that is due. The result has no run if all its due ticks are too old, or an imported run had no end. */
 export function claim(name: string, timer: TimerRecord, policy: Policy, { session, node, now }: Claimant): Step {
-  const start = ({ at, reason, request, attempt, since }: Owed): Claim => {
-    return { at, reason, request, attempt, since, session, node, startedAt: now };
+  const start = ({ at, reason, request, attempt, since, interrupted }: Owed): Claim => {
+    return { at, reason, request, attempt, since, interrupted, session, node, startedAt: now };
   };
+  if (timer.retry?.unfinished) {
+    return abandon(name, { ...timer, retry: undefined }, { ...start(timer.retry), node: '' }, policy, now);
+  }
   if (timer.retry) return { timer: { ...timer, retry: undefined, run: start(timer.retry) } };
   if (timer.trigger) return { timer: { ...timer, trigger: undefined, run: start(timer.trigger) } };
   const due = ticksDue(name, timer, now);
@@ -65,7 +72,7 @@ export function claim(name: string, timer: TimerRecord, policy: Policy, { sessio
 
 /** For a claim that never started, which is owed as it was. */
 export function giveBack(timer: TimerRecord, run: Claim): Step {
-  const retry = run.replaced ? timer.retry : owedAgain(run, run.attempt);
+  const retry = run.replaced ? timer.retry : owedAsBefore(run);
   return { timer: unlessSpent({ ...timer, run: undefined, retry }) };
 }
 
@@ -87,13 +94,17 @@ function afterRun(name: string, timer: TimerRecord, run: Claim, policy: Policy, 
   const crashes = interrupted ? (timer.crashes ?? 0) + Number(crashed) || undefined : undefined;
   const ended = { ...timer, run: undefined, crashes, last: runEntry(run, outcome, endedAt, token, detail) };
   if (timer.deleted) return { timer: undefined };
-  if ((crashes ?? 0) >= crashLimit(policy) && !timer.trigger) return { timer: { ...ended, failed: true } };
+  // A timer that has been set since gets a run of its own. Only one, as its handler may be what set it.
+  const limit = crashLimit(policy) + (run.replaced ? 1 : 0);
+  if ((crashes ?? 0) >= limit && !timer.trigger) return { timer: { ...ended, failed: true } };
   if (run.replaced) return { timer: unlessSpent(ended) };
 
-  const attempt = run.attempt ?? 1;
-  const reruns = interrupted && (isOneOff(timer) || policy.onCrash === 'rerun') && attempt < crashLimit(policy);
-  const notBefore = reruns ? run.at : retryAt(policy, attempt, outcome, endedAt);
-  if (notBefore !== undefined) return { timer: { ...ended, retry: owedAgain(run, attempt + 1, notBefore) } };
+  const notBefore = nextAttemptAt(isOneOff(timer), run, policy, outcome, endedAt);
+  if (notBefore !== undefined) {
+    const { attempt = 1, since = run.startedAt, interrupted: before = 0 } = run;
+    const next = { attempt: attempt + 1, notBefore, since, interrupted: before + Number(interrupted) || undefined };
+    return { timer: { ...ended, retry: { ...owedAsBefore(run), ...next } } };
+  }
   if (isOneOff(timer)) {
     return { timer: unlessSpent({ ...ended, failed: (outcome !== 'succeeded' && !timer.trigger) || undefined }) };
   }

@@ -17,8 +17,12 @@ export interface Definition extends Timing {
 }
 
 export interface Owed extends Pending {
-  /** When its first attempt was claimed. */
+  /** When its first attempt that started was claimed. */
   readonly since?: number | undefined;
+  /** How many of the earlier attempts were cut short by a crash or a shutdown. `retry` does not count them. */
+  readonly interrupted?: number | undefined;
+  /** From an export: this attempt was running, and its end is unknown. */
+  readonly unfinished?: boolean | undefined;
 }
 
 /** `replaced` means that the timer has been moved or deleted since, so that this run's end leaves no retry. */
@@ -58,6 +62,8 @@ const owed = {
   attempt: optional(number),
   notBefore: optional(instant),
   since: optional(instant),
+  interrupted: optional(number),
+  unfinished: optional(flag),
 };
 const progress = {
   cursor: instant,
@@ -155,14 +161,14 @@ export const RESTING = {
 } as const satisfies Record<string, Slot>;
 
 /** One crash is most likely another's fault. */
-const SUSPECT_AFTER_CRASHES = 2;
+export const SUSPECT_AFTER_CRASHES = 2;
 const LATEST_SLOT = 10 ** 15 - 1;
 
 export const isOneOff = ({ spec }: Timing) => 'at' in spec;
 
 /** When the next run should start, if nothing is running by then. What an operator triggered goes on through a pause. */
 export function nextStart({ retry, trigger, paused, failed, due }: TimerRecord): number | undefined {
-  if (failed || (paused && !trigger && retry?.request === undefined)) return undefined;
+  if (failed || (paused && !trigger && retry?.reason !== 'trigger')) return undefined;
   return retry ? (retry.notBefore ?? retry.at) : (trigger?.at ?? due);
 }
 

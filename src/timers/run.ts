@@ -5,6 +5,7 @@ import { Attempt } from '../jobs/run.js';
 import type { Lease } from '../session/lease.js';
 import type { Node } from '../session/node.js';
 import { dataOf, fullName } from './describe.js';
+import { nextAttemptAt } from './plan.js';
 import { type Claim, isOneOff, type TimerRecord } from './record.js';
 import type { TimerRun } from './types.js';
 
@@ -27,7 +28,7 @@ export class TimerAttempt extends Attempt implements TimerRun {
 
   /** @internal */
   protected override runsAgain(policy: Policy, outcome: Outcome): boolean {
-    return super.runsAgain(this.#oneOff && outcome === 'aborted' ? { ...policy, onCrash: 'rerun' } : policy, outcome);
+    return nextAttemptAt(this.#oneOff, this.entry, policy, outcome, 0) !== undefined;
   }
 
   /** @internal */

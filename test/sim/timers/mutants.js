@@ -42,8 +42,8 @@ export const MUTANTS = [
   {
     name: 'no rerun of a one-off',
     check: 'harmed',
-    text: '(isOneOff(timer) || policy.onCrash === "rerun")',
-    replacement: '!isOneOff(timer)',
+    text: 'oneOff || policy.onCrash === "rerun"',
+    replacement: '!oneOff',
   },
   {
     name: 'no recovery of the runs of the dead',

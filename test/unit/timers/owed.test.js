@@ -1,0 +1,153 @@
+// What a timer still owes after a fault, an import or an operator's call.
+import { describe, expect, test } from 'vitest';
+import { down, never } from '../../support/world.js';
+import { all, at, createFleet } from './support.js';
+
+const failsFirst = ({ attempt }) => {
+  if (attempt === 1) throw new Error('no');
+};
+
+/** Each of that many nodes starts what is due in the sets, and dies. */
+async function crash(world, times, sets = ['t'], options = {}) {
+  for (let life = 0; life < times; life++) {
+    const node = await world.join(`dying${life}`);
+    for (const set of sets) node.timers(set).handle(options, never);
+    await world.advance(3000);
+    node.freeze();
+  }
+}
+
+test('a claim that never started makes no later tick an overlap', async () => {
+  const { timers, join, column, until } = await createFleet({ ttl: '1m' });
+  const node = await join('a', { catchUp: 'all' });
+  await timers.set('k', { every: 1000 });
+  node.link.intercept = async (operation, args, send) => {
+    if (operation !== 'write' || !args[0][0].to) return send();
+    await send();
+    node.cut();
+    throw down();
+  };
+  await until(4100);
+  node.heal();
+  await until(5900);
+  expect(column('tick')).toEqual([1000, 2000, 3000, 4000, 5000]);
+});
+
+test('a pause keeps a tick that still waits out its jitter', async () => {
+  const { timers, until } = await createFleet();
+  await timers.set('k', { every: '1m', jitter: '1m' });
+  const { nextAt } = await timers.get('k');
+  await until(60_000);
+  expect(nextAt.getTime()).toBeGreaterThan(at(60_000).getTime());
+  await timers.pause('k');
+  await timers.resume('k');
+  expect(await timers.get('k')).toMatchObject({ nextAt });
+});
+
+test.each([false, true])('a trigger brings the retry of a one-off forward, with its id; paused: %s', async (paused) => {
+  const { timers, join, runs, until } = await createFleet();
+  await join('a', { retry: { attempts: 2, backoff: '1h' } }, failsFirst);
+  await timers.set('k', { at: at(1000) });
+  await until(2000);
+  if (paused) await timers.pause('k');
+  await timers.trigger('k');
+  await until(3000);
+  expect(runs).toMatchObject([{ attempt: 1 }, { attempt: 2, reason: 'trigger', id: runs[0].id }]);
+  expect(await timers.get('k')).toBeUndefined();
+});
+
+describe('an import with other data', () => {
+  const schedule = { every: '1m' };
+
+  test('does not bring back a retry that has succeeded', async () => {
+    const { timers, join, column, until } = await createFleet();
+    await join('a', { retry: 3 }, failsFirst);
+    await timers.set('k', { ...schedule, data: 1 });
+    await until(60_100);
+    const lines = await all(timers.export());
+    await until(70_000);
+    await timers.set('k', { ...schedule, data: 2 });
+    await timers.import(lines);
+    await until(80_000);
+    expect([column('attempt'), (await timers.get('k')).data]).toEqual([[1, 2], 1]);
+  });
+
+  test.each([true, false])('keeps the retry that the stored timer owes; progress: %s', async (withProgress) => {
+    const { timers, join, runs, until } = await createFleet();
+    await join('a', { retry: 3 }, failsFirst);
+    await timers.set('k', { ...schedule, data: 1 });
+    const lines = withProgress ? await all(timers.export()) : [{ key: 'k', ...schedule, data: 1, paused: false }];
+    await timers.set('k', { ...schedule, data: 2 });
+    await until(60_100);
+    await timers.import(lines);
+    await until(80_000);
+    expect(runs).toMatchObject([
+      { attempt: 1, data: 2 },
+      { attempt: 2, data: 1 },
+    ]);
+  });
+});
+
+test.each([
+  ['rerun', [{ tick: 60_000, attempt: 2 }]],
+  ['abandon', []],
+])("an export keeps a dead node's tick for the next store's onCrash: %s", async (onCrash, expected) => {
+  const old = await createFleet();
+  const dead = await old.join('a', {}, never);
+  await old.timers.set('k', { every: '1m' });
+  await old.until(60_100);
+  dead.freeze();
+  const lines = JSON.parse(JSON.stringify(await all(old.timers.export())));
+
+  const { timers, join, runs, until } = await createFleet();
+  await until(70_000);
+  const notRun = [];
+  (await join('b', { onCrash })).on('notRun', ({ outcome, id }) => notRun.push([outcome, id]));
+  await timers.import(lines);
+  await until(80_000);
+  expect(runs).toMatchObject(expected);
+  expect(notRun).toEqual([['abandoned', old.runs[0].id]]);
+});
+
+describe('after crashes', () => {
+  test('a one-off has all its retries', async () => {
+    const { timers, join, column, world } = await createFleet({ ttl: 1000 });
+    await timers.set('k', { at: at(0) });
+    await crash(world, 2, ['t'], { retry: 2 });
+    const willRetry = [];
+    const node = await join('a', { retry: 2 }, () => Promise.reject(new Error('no')));
+    node.on('runEnded', (event) => willRetry.push(event.willRetry));
+    await world.advance('1m');
+    expect([column('attempt'), willRetry]).toEqual([
+      [3, 4, 5],
+      [true, true, false],
+    ]);
+    expect(await timers.get('k')).toMatchObject({ state: 'failed' });
+  });
+
+  test('a timer that is set again during its last allowed run is run', async () => {
+    const { timers, join, column, world } = await createFleet({ ttl: 1000 });
+    await timers.set('k', { at: at(0), data: 'poison' });
+    await crash(world, 6);
+    await timers.set('k', { in: '5s', data: 'mended' });
+    await join('a');
+    await world.advance('10s');
+    expect([column('data'), await timers.get('k')]).toEqual([['mended'], undefined]);
+  });
+
+  test("a slow suspect holds back another set's for ten seconds, and no longer", async () => {
+    const { timers, client, runs, world } = await createFleet({ ttl: 1000 });
+    await client.timers('slow').set('k', { at: at(0) });
+    await timers.set('k', { at: at(1000) });
+    await crash(world, 2, ['slow', 't']);
+    await world.advance(2000);
+    const node = await world.join('a');
+    node.timers('slow').handle(never);
+    await world.advance(1000);
+    node.timers('t').handle(({ key }) => void runs.push(key));
+    await world.advance(8000);
+    expect(runs).toEqual([]);
+    await world.advance(2000);
+    expect(runs).toEqual(['k']);
+  });
+});
