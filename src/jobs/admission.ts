@@ -4,11 +4,13 @@
 //
 // Room is not taken for the first wait for a lock, which would keep other jobs out for as long. And no lock is held
 // during a wait for room, since a run that has the room may ask for that lock. So a run that gets its lock and finds
-// no room gives the lock back, waits for room, and keeps that while it waits for the lock again.
+// no room gives the lock back, waits for room, and keeps that while it waits for the lock again. It keeps it only for a
+// while, as the lock's holder may be waiting for another job here, and longer in each round, so that it does not starve.
 import { inCleanContext } from '../base/clean-context.js';
 import { deferred } from '../base/deferred.js';
 import { hasCode } from '../base/errors.js';
 import { lockScope } from '../base/lock-scope.js';
+import type { Timer } from '../base/runtime.js';
 import type { Lock } from '../locks/lock.js';
 import type { Locks } from '../locks/locks.js';
 import type { Link } from '../records/link.js';
@@ -19,6 +21,8 @@ import type { JobHandler } from './run.js';
 /** These say nothing of the lock, so it is asked for again. */
 const PASSING_FAULTS = ['SOLOIST_UNREACHABLE', 'SOLOIST_LOST', 'SOLOIST_STOPPED', 'SOLOIST_CLOSED'] as const;
 const ASK_AGAIN_MS = 250;
+const FIRST_KEEP_MS = 5000;
+const KEEP_GROWTH = 4;
 
 /** A node's `maxRuns`. Jobs get room in the order of asking. */
 export class RunLimit {
@@ -58,7 +62,9 @@ export interface Permit {
 /** One request for a job's lock. */
 interface Request {
   readonly wanted: JobLock;
-  readonly run: string;
+  run: string;
+  /** When a run took over the request of the one that it replaced, on the monotonic clock. */
+  takenOverAt?: number;
   readonly end: () => void;
   answer?: 'busy' | Omit<Permit, 'release'>;
 }
@@ -74,6 +80,8 @@ export class Admission {
   readonly #owner: { wake(): void };
   #room: 'none' | 'waiting' | 'held' = 'none';
   #request: Request | undefined;
+  #keepMs = FIRST_KEEP_MS;
+  #keeping: Timer | undefined;
 
   /** `owner` is woken when the answer may have changed. */
   constructor(limits: Limits, link: Link, owner: { wake(): void }) {
@@ -89,11 +97,18 @@ export class Admission {
 
   /** Begins or goes on with the wait. `run` tells one attempt from the next, as each has the lock's `wait` to itself. */
   ask(wanted: JobLock | undefined, run: string): Answer {
-    if (this.#request && !serves(this.#request, wanted, run)) this.#dropLock();
+    const earlier = this.#request;
+    // A run that takes another's place in the queue takes its place in the lock's line too.
+    if (earlier && !earlier.answer && earlier.run !== run) {
+      earlier.run = run;
+      earlier.takenOverAt = this.#link.runtime.monotonic();
+    }
+    if (earlier && !serves(earlier, wanted, run)) this.#dropLock();
     if (this.#room === 'waiting') return 'waits for room';
     if (wanted) {
       this.#request ??= this.#requestLock(wanted, run);
       const { answer } = this.#request;
+      if (!answer && this.#room === 'held') this.#keeping ??= this.#link.runtime.setTimer(this.#keepMs, this.#giveRoom);
       if (typeof answer !== 'object') return answer ?? 'waits for the lock';
     }
     const { runLimit } = this.#limits;
@@ -109,7 +124,7 @@ export class Admission {
     const { lock, around = (handler: JobHandler) => handler } = (request?.answer ?? {}) as Partial<Permit>;
     if (lock && !lock.valid) return undefined;
     this.#request = undefined;
-    this.#room = 'none';
+    this.#endRounds();
     const release = () => {
       request?.end();
       if (room === 'held') this.#limits.runLimit?.give();
@@ -120,7 +135,7 @@ export class Admission {
   withdraw(): void {
     const room = this.#room;
     this.#dropLock();
-    this.#room = 'none';
+    this.#endRounds();
     if (room === 'held') this.#limits.runLimit?.give();
     else if (room === 'waiting') this.#limits.runLimit?.leaveLine(this.#granted);
   }
@@ -129,6 +144,21 @@ export class Admission {
     this.#room = 'held';
     this.#owner.wake();
   };
+
+  readonly #giveRoom = (): void => {
+    this.#keeping = undefined;
+    if (!this.#request || this.#request.answer) return;
+    this.#keepMs *= KEEP_GROWTH;
+    this.#room = 'none';
+    this.#limits.runLimit?.give();
+  };
+
+  #endRounds(): void {
+    this.#keeping?.cancel();
+    this.#keeping = undefined;
+    this.#keepMs = FIRST_KEEP_MS;
+    this.#room = 'none';
+  }
 
   #dropLock(): void {
     this.#request?.end();
@@ -153,9 +183,12 @@ export class Admission {
       answer({ lock, around: (handler) => (given) => lockScope.run(scopes, handler, given) });
       return ended.promise;
     };
-    const refused = async (error: unknown) => {
+    const refused = async (error: unknown): Promise<void> => {
       if (request.answer || patience.signal.aborted) return;
-      if (hasCode(error, 'SOLOIST_BUSY')) return answer('busy');
+      if (hasCode(error, 'SOLOIST_BUSY')) {
+        const leftMs = (request.takenOverAt ?? -Infinity) + (wanted.wait ?? 0) - this.#link.runtime.monotonic();
+        return leftMs >= 1 ? ask(Math.floor(leftMs)) : answer('busy');
+      }
       if (!PASSING_FAULTS.some((code) => hasCode(error, code))) {
         return answer({ lock: undefined, around: () => () => Promise.reject(error) });
       }
@@ -163,15 +196,17 @@ export class Admission {
       if (this.#request === request) this.#dropLock();
       this.#owner.wake();
     };
-    const ask = () => this.#limits.locks.withLock(name, { ...options, signal: patience.signal }, hold);
-    inCleanContext(ask, undefined).catch(refused);
+    const ask = (wait: number | undefined) => {
+      const call = () => this.#limits.locks.withLock(name, { ...options, wait, signal: patience.signal }, hold);
+      inCleanContext(call, undefined).catch(refused);
+    };
+    ask(wanted.wait);
     return request;
   }
 }
 
-/** With no limit on the wait, a run that takes another's place in the queue takes its place in the lock's line too. */
 function serves({ wanted, run, answer }: Request, nowWanted: JobLock | undefined, nowRun: string): boolean {
   if (wanted !== nowWanted) return false;
   if (typeof answer === 'object' && answer.lock) return answer.lock.valid;
-  return run === nowRun || (answer === undefined && wanted.wait === undefined);
+  return run === nowRun;
 }

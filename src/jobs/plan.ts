@@ -179,7 +179,7 @@ export class Plan extends Draft {
       if (entry.session === session) {
         // A claim of ours whose reply was lost. It never started, so it is owed as it was.
         this.running = without(this.running, entry);
-        const work = this.#requeue(entry, entry.attempt);
+        const work = this.#requeue(this.#at.admission && active ? { ...entry, waited: true } : entry, entry.attempt);
         if (entry.cancelled) this.cancelQueued(work, now);
       } else if (active && this.#at.runs.isDead(entry.session)) {
         this.running = without(this.running, entry);
@@ -378,7 +378,7 @@ export class Plan extends Draft {
     const { queue } = this;
     const index = queue.findLastIndex((work) => this.#ours(work) && !work.request && !work.attempt);
     const before = queue[index];
-    const open = before && !before.spec && !before.waiting;
+    const open = before && !before.spec && !before.waiting && !before.waited;
     if (open && timetableOf(this.record.spec).next(before.until ?? before.at) === first) {
       // A catch-up stretch that went on growing would exempt the job from `skip` for good.
       if (before.reason === reason || reason) {
@@ -423,7 +423,8 @@ export class Plan extends Draft {
     const tooOld = this.#at.now - this.#at.policy.windowMs - 1;
     if ('delayMs' in this.record.spec) return;
     for (const work of this.queue) {
-      if (work.at > tooOld || work.request || work.attempt || work.waiting || !this.#ours(work)) continue;
+      if (work.at > tooOld || work.request || work.attempt || !this.#ours(work)) continue;
+      if (work.waiting || work.waited) continue;
       const missed = ticksOf({ ...work, until: work.until && Math.min(work.until, tooOld) }, this.record);
       this.take(work, missed.last);
       this.logPassed(missed, 'missed', 'it waited longer than catchUpWindow');
@@ -504,13 +505,14 @@ export class Plan extends Draft {
   #endWaits(): void {
     for (const work of this.queue) {
       if (work.waiting?.session !== this.#at.session || work === this.waitsFor) continue;
-      this.#unmark(work);
+      this.#unmark(work, this.#at.active);
       this.announce ||= !this.#at.active;
     }
   }
 
-  #unmark(work: Pending): void {
-    this.queue = this.queue.with(this.queue.indexOf(work), { ...work, waiting: undefined });
+  #unmark(work: Pending, waited = false): void {
+    const unmarked = { ...work, waiting: undefined, waited: waited || undefined };
+    this.queue = this.queue.with(this.queue.indexOf(work), unmarked);
   }
 
   #findWake(): void {

@@ -39,6 +39,8 @@ export interface Pending {
   /** The one session that may run it. */
   readonly lane?: string | undefined;
   readonly waiting?: Waiting | undefined;
+  /** A node that goes on claiming has let go of its wait, so `catchUpWindow` does not end it. */
+  readonly waited?: boolean | undefined;
 }
 
 /** Marks a queued run that a node would start but for a lock, or with no `lock`, for its `maxRuns`. */

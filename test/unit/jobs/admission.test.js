@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { JOBS } from '../../../src/jobs/record.js';
 import { waitingRuns } from '../../../src/jobs/view.js';
-import { aborted, never } from '../../support/world.js';
+import { aborted, down, never } from '../../support/world.js';
 import { jobWorld } from './support.js';
 
 async function waiting(world, job = 'j') {
@@ -105,6 +105,59 @@ describe("a job's lock", () => {
     await release();
     await world.advance('2s');
     expect(await world.history(node)).toEqual(['20 missed', '10 succeeded', '30 succeeded']);
+  });
+
+  test('a tick that has waited past catchUpWindow outlasts the lost reply to its claim', async () => {
+    const { world, node, release } = await blocked({ every: '1m', catchUpWindow: '5s' });
+    await world.advance('70s');
+    node.link.intercept = async (operation, [writes], send) => {
+      const reply = await send();
+      if (operation !== 'write' || !writes.some(({ value }) => value?.includes('"running"'))) return reply;
+      node.heal();
+      throw down();
+    };
+    await release();
+    await world.advance('2s');
+    expect([node.link.intercept, await world.history(node)]).toEqual([undefined, ['60 succeeded']]);
+  });
+
+  test('and a pause', async () => {
+    const { world, node, release } = await blocked({ every: '1m', catchUpWindow: '5s' });
+    await world.advance('70s');
+    for (const call of ['pause', 'resume']) {
+      await world.wait(node.admin[call]('j'));
+      await world.advance(100);
+    }
+    await release();
+    await world.advance('2s');
+    expect(await world.history(node)).toEqual(['60 succeeded']);
+  });
+
+  test("and an earlier run's retry that goes before it", async () => {
+    const world = jobWorld();
+    const retry = { attempts: 2, backoff: '15s' };
+    const options = { every: '10s', overlap: 'allow', lock: 'db', catchUpWindow: '2s', retry };
+    const node = await world.start('a', options, () => world.runs.length > 1 || Promise.reject(new Error('no')));
+    await world.advance('11s');
+    const lock = await world.wait(node.lock('db'));
+    await world.advance('16s');
+    await world.wait(lock.release());
+    await world.advance('1s');
+    expect(world.ticks()).toEqual([10, 10, 20]);
+  });
+
+  test("a tick that replaces another takes its place in the lock's line, and has a wait of its own", async () => {
+    const { world, node, other, release } = await blocked({ overlap: 'replace', lock: { name: 'db', wait: '15s' } });
+    await world.advance('11s');
+    const later = other.lock('db');
+    await world.advance('10s');
+    await release();
+    await world.wait(later);
+    expect(world.ticks()).toEqual([20]);
+    // The first wait would end at 45, and that of the tick which replaces it ends at 55.
+    await world.advance('28s');
+    expect(await waiting(world)).toHaveLength(1);
+    expect((await world.history(node)).at(-1)).toBe('30 skipped');
   });
 
   test.each([0, '4s'])('a wait of %s that runs out skips the tick', async (wait) => {
@@ -260,6 +313,20 @@ describe('maxRuns', () => {
     expect(await waiting(world)).toMatchObject([{ lock: null }]);
     await world.advance('5s');
     expect(world.runs).toMatchObject([{ tick: 10, at: 15 }]);
+  });
+
+  test('a run that lost its lock while it waited for room does not keep the room for long', async () => {
+    const world = jobWorld();
+    const node = await world.start('a', { every: '1m', lock: 'db' }, undefined, { maxRuns: 1 });
+    node.schedule('first', { delay: '1h' }, () => world.sleep(65_000));
+    await world.advance('62s');
+    const lock = await world.wait((await world.join('other')).lock('db'));
+    const starts = [];
+    node.schedule('unlocked', { delay: '1h' }, () => void starts.push(Math.round(world.now() / 1000)));
+    await world.advance('20s');
+    await world.wait(lock.release());
+    await world.advance('1s');
+    expect([starts, world.ticks()]).toEqual([[70], [60]]);
   });
 });
 
