@@ -23,6 +23,8 @@ type Flags = { killAfter?: string };
 export class Guest {
   /** Aborts, with the signal's name, once the program is not to be started again. */
   readonly leaving = new AbortController();
+  /** The first signal that asked for an end. A program that obeys one may exit with 0 half way. */
+  interruptedBy: NodeJS.Signals | undefined;
   readonly #killAfterMs: number;
   readonly #argv: string[];
   #running: Program | undefined;
@@ -43,6 +45,7 @@ export class Guest {
   /** A running program decides for itself what any other signal means, unless it is being stopped already. */
   #signalled(signal: NodeJS.Signals): void {
     const terminates = TERMINATING.includes(signal);
+    if (terminates || ENDING.includes(signal)) this.interruptedBy ??= signal;
     if (terminates) this.stop();
     else this.#running?.signal(signal);
     const ends = !(this.#running && this.#term?.valid) && ENDING.includes(signal);

@@ -35,8 +35,7 @@ async function run(flags: Flags, key: string, argv: string[]): Promise<number> {
   let exit: Exit | undefined;
   const work = async (term: Term) => {
     exit = await guest.run(host, term, logger);
-    // A program that obeys SIGTERM may exit with 0 half way.
-    if (exit.exitCode !== 0 || exit.error || signal.aborted) throw failed;
+    if (exit.exitCode !== 0 || exit.error || guest.interruptedBy) throw failed;
   };
   try {
     await cluster.once(key, work, { keepFor: flags.keepFor, wait: flags.wait, signal });
@@ -45,7 +44,7 @@ async function run(flags: Flags, key: string, argv: string[]): Promise<number> {
   } catch (error) {
     if (error !== failed && error !== signal.reason) throw error;
     if (exit?.error) printError(exit.error, flags);
-    return exit?.exitCode || (signal.aborted ? 128 + constants.signals[signal.reason as NodeJS.Signals] : 1);
+    return exit?.exitCode || (guest.interruptedBy ? 128 + constants.signals[guest.interruptedBy] : 1);
   } finally {
     await cluster.close();
   }

@@ -306,11 +306,14 @@ export class ClusterNode implements Cluster {
   }
 
   async #close(): Promise<void> {
-    const { runtime, records } = this.#node;
+    const { runtime, records, options } = this.#node;
     this.#stopping ??= this.#stop();
     // Runs and leaders may need locks to finish, so locks are given up last.
     const { ended, leftMs } = await this.#stopping;
-    await settlesWithin(runtime, leftMs, Promise.all([ended, this.#locks.drain()]));
+    const endsAt = runtime.monotonic() + leftMs;
+    // A caller of `once` may have got its turn while the other work was ending.
+    await settlesWithin(runtime, leftMs - options.shutdownTimeoutMs * (1 - DRAIN_SHARE), this.#once.idle());
+    await settlesWithin(runtime, endsAt - runtime.monotonic(), Promise.all([ended, this.#locks.drain()]));
 
     const work = [...this.#scheduler.work(), ...this.#timers.work(), ...this.#elections.work, ...this.#locks.work()];
     // Ending the session would free everything by itself. Releases and their announcements make it quicker.

@@ -156,7 +156,7 @@ function checkCovers(outer: Scope, names: Names, { permits, shared }: Sharing): 
   const missing = names.find((name) => !outer.names.includes(name));
   if (missing !== undefined) {
     // It would be taken out of the order that keeps callers from waiting for each other.
-    throw deadlock(held, `and ${quote(missing)} is not`, 'Give the outer call all the names.');
+    throw deadlock(held, `and that call does not hold ${quote(missing)}`, 'Give the outer call all the names.');
   }
   if (outer.sharing.shared && !shared) {
     throw deadlock(held, 'as shared, so this one would wait for it', 'Leave `shared` out of the outer call.');

@@ -31,6 +31,8 @@ interface Call {
   readonly work: OnceWork<unknown>;
   readonly keepMs: number | undefined;
   readonly signal: AbortSignal | undefined;
+  /** The end of `wait`, by the store's clock. */
+  readonly waitsUntil: number;
   /** Whether a record answers this call. */
   answers(stored: StoredRecord | undefined): boolean;
 }
@@ -82,22 +84,25 @@ export class Once {
     let turn: Promise<unknown> | undefined;
     try {
       await this.#locks.withLock(lockName(key), { wait, signal }, (term) => {
-        turn = this.#takeTurn({ key, work, keepMs, signal, answers }, term);
-        this.#turns.add(turn);
+        turn = this.#takeTurn({ key, work, keepMs, signal, waitsUntil: calledAt + (wait ?? Infinity), answers }, term);
+        const ended: Promise<unknown> = Promise.allSettled([turn]).then(() => this.#turns.delete(ended));
+        this.#turns.add(ended);
         return turn;
       });
     } catch (error) {
       if (!turn) return (await this.#withoutTurn(key, answers, error)) as T;
-    } finally {
-      if (turn) this.#turns.delete(turn);
     }
     // A result that is stored stands, even if the lock was lost just after.
     return turn as Promise<T>;
   }
 
-  /** Resolves when the work that is in progress now has ended. */
+  /** Resolves when no work is in progress, though callers may still wait for their turn. */
+  async idle(): Promise<void> {
+    while (this.#turns.size > 0) await Promise.all(this.#turns);
+  }
+
   async drained(): Promise<void> {
-    await Promise.allSettled(this.#turns);
+    await this.idle();
     await this.expiry.beforeClose();
   }
 
@@ -124,10 +129,10 @@ export class Once {
   }
 
   async #takeTurn(call: Call, term: Term): Promise<unknown> {
-    const { link, sessions, runtime, name } = this.#node;
+    const { link, sessions, runtime, clock, name } = this.#node;
     const key = ONCE.key(call.key);
     const claim: OnceRecord = { id: runtime.uniqueId(), session: sessions.current?.id ?? '', node: name };
-    const mayStart = () => term.valid && !call.signal?.aborted;
+    const mayStart = () => term.valid && !call.signal?.aborted && clock.now() < call.waitsUntil;
     let stored = await this.#persist(mayStart, () => link.get(key));
     while (read(stored)?.id !== claim.id) {
       if (call.answers(stored)) return read(stored)?.result;

@@ -24,12 +24,16 @@ describe('soloist once', () => {
     expect(await box.json('once', '--list')).toMatchObject([{ key: 'list', expiresAt: expect.any(String) }]);
   });
 
-  test('stores nothing for a program that was told to stop, though it exits with 0', async () => {
+  test.each([
+    ['TERM', 143],
+    ['INT', 130],
+    ['HUP', 129],
+  ])('a program that exits with 0 on SIG%s stores nothing', async (signal, code) => {
     const box = sandbox();
-    const running = box.start(once('k', `trap "exit 0" TERM; echo >> log; ${waitFor('never')}`));
+    const running = box.start(once('k', `trap "exit 0" ${signal}; echo >> log; ${waitFor('never')}`));
     await box.written('log');
-    running.child.kill('SIGTERM');
-    expect((await running.ended).code).toBe(143);
+    running.child.kill(`SIG${signal}`);
+    expect((await running.ended).code).toBe(code);
     expect(await (await box.admin()).listOnce()).toEqual([]);
   });
 

@@ -207,6 +207,25 @@ test('closing lets work finish, and work that it has to stop stores nothing', as
   await expect(a.once('quick', unreachable)).rejects.toMatchObject(code('CLOSED'));
 });
 
+test('work that gets its turn while the node is closing has time to finish too', async () => {
+  const [world, a, b] = await pair();
+  b.schedule('job', { delay: '1h' }, () => world.sleep(1000));
+  quiet(a.once('k', () => world.sleep(500).then(() => Promise.reject(new Error('no')))));
+  await world.advance(10);
+  const second = quiet(b.once('k', () => world.sleep(2000).then(() => 'stored')));
+  await world.advance(10);
+  await world.wait(b.close());
+  expect([await second, await world.wait(a.once('k', unreachable))]).toEqual(['stored', 'stored']);
+});
+
+test('`wait` also limits the tries of a claim that gets no reply', async () => {
+  const [world, a] = await pair();
+  a.link.intercept = (operation, [writes], send) =>
+    operation === 'write' && writes[0].key.startsWith('once/') ? Promise.reject(down()) : send();
+  await expect(world.wait(a.once('k', unreachable, { wait: 500 }))).rejects.toMatchObject(code('UNREACHABLE'));
+  expect(world.now()).toBeLessThan(2000);
+});
+
 test('keys are apart from lock names and from each other, and may not nest', async () => {
   const [world, a] = await pair();
   const long = (end) => `${'发'.repeat(66)}${end}`;
