@@ -55,8 +55,8 @@ export const MUTANTS = [
     name: 'suspects that run side by side',
     check: 'harmed',
     needs: ({ mood, nodes, killsAtOnce }) => mood === 'poison' && nodes === 1 && killsAtOnce,
-    text: '>= SUSPECT_AFTER_CRASHES',
-    replacement: '>= Infinity',
+    text: 'const suspect = (timer.crashes',
+    replacement: 'const suspect = false && (timer.crashes',
   },
   {
     name: 'no limit on reruns',
