@@ -45,10 +45,11 @@ export class Guest {
   /** A running program decides for itself what any other signal means, unless it is being stopped already. */
   #signalled(signal: NodeJS.Signals): void {
     const terminates = TERMINATING.includes(signal);
-    if (terminates || ENDING.includes(signal)) this.interruptedBy ??= signal;
     if (terminates) this.stop();
     else this.#running?.signal(signal);
     const ends = !(this.#running && this.#term?.valid) && ENDING.includes(signal);
+    // A program may well ignore SIGHUP and finish, as under nohup.
+    if (ends || STOPPING.includes(signal)) this.interruptedBy ??= signal;
     if (ends) exitIfRepeated(signal);
     if (ends || terminates) this.leaving.abort(signal);
   }

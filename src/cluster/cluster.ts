@@ -312,7 +312,7 @@ export class ClusterNode implements Cluster {
     const { ended, leftMs } = await this.#stopping;
     const endsAt = runtime.monotonic() + leftMs;
     // A caller of `once` may have got its turn while the other work was ending.
-    await settlesWithin(runtime, leftMs - options.shutdownTimeoutMs * (1 - DRAIN_SHARE), this.#once.idle());
+    await settlesWithin(runtime, leftMs - options.shutdownTimeoutMs * (1 - DRAIN_SHARE), this.#once.turnsEnded());
     await settlesWithin(runtime, endsAt - runtime.monotonic(), Promise.all([ended, this.#locks.drain()]));
 
     const work = [...this.#scheduler.work(), ...this.#timers.work(), ...this.#elections.work, ...this.#locks.work()];

@@ -424,7 +424,8 @@ export class Plan extends Draft {
     if ('delayMs' in this.record.spec) return;
     for (const work of this.queue) {
       if (work.at > tooOld || work.request || work.attempt || !this.#ours(work)) continue;
-      if (work.waiting || work.waited) continue;
+      // The first release may add later ticks to an entry that has waited.
+      if (work.waiting || (work.waited && work.until === undefined)) continue;
       const missed = ticksOf({ ...work, until: work.until && Math.min(work.until, tooOld) }, this.record);
       this.take(work, missed.last);
       this.logPassed(missed, 'missed', 'it waited longer than catchUpWindow');

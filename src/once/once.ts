@@ -85,24 +85,25 @@ export class Once {
     try {
       await this.#locks.withLock(lockName(key), { wait, signal }, (term) => {
         turn = this.#takeTurn({ key, work, keepMs, signal, waitsUntil: calledAt + (wait ?? Infinity), answers }, term);
-        const ended: Promise<unknown> = Promise.allSettled([turn]).then(() => this.#turns.delete(ended));
-        this.#turns.add(ended);
+        this.#turns.add(turn);
         return turn;
       });
     } catch (error) {
       if (!turn) return (await this.#withoutTurn(key, answers, error)) as T;
+    } finally {
+      if (turn) this.#turns.delete(turn);
     }
     // A result that is stored stands, even if the lock was lost just after.
     return turn as Promise<T>;
   }
 
-  /** Resolves when no work is in progress, though callers may still wait for their turn. */
-  async idle(): Promise<void> {
-    while (this.#turns.size > 0) await Promise.all(this.#turns);
+  /** Resolves when the work that is in progress now has ended. */
+  turnsEnded(): Promise<unknown> {
+    return Promise.allSettled(this.#turns);
   }
 
   async drained(): Promise<void> {
-    await this.idle();
+    await this.turnsEnded();
     await this.expiry.beforeClose();
   }
 

@@ -53,7 +53,8 @@ export function set(name: string, stored: TimerRecord | undefined, setting: Sett
   if (old && outdated && !old.failed && isDeepStrictEqual(old.spec, spec)) {
     // The ticks are the same ones, so one that is due or running stays so.
     const cursor = (old.startAt ?? now) > now ? Math.max(old.cursor, now) : claimedTo(old);
-    return unlessSpent(retimed(name, { ...old, ...definition, cursor, paused: (restored ?? old).paused }));
+    const run = old.run && { ...old.run, amended: true };
+    return unlessSpent(retimed(name, { ...old, ...definition, cursor, run, paused: (restored ?? old).paused }));
   }
   const fresh = {
     // The clock of the node that claimed the last tick may be ahead of this one.

@@ -10,8 +10,8 @@ import { SUSPECT, SUSPECT_AFTER_CRASHES, see } from './record.js';
 const ALONE_AFTER_CRASHES = 4;
 /** The longest that a node holds back its other timers, before such a run and again during it. */
 const QUIET_MS = 1000;
-/** How long a slow suspect keeps the next waiting. It grows with its crashes, for a handler that is slow to kill. */
-const TURNS_MS = [10_000, 40_000, 160_000, 640_000];
+/** How long a slow suspect keeps the next waiting, by its crashes. What may be its last run is never put at risk. */
+const TURNS_MS = [10_000, 40_000, 160_000, Infinity];
 
 const crashesOf = ({ key, record }: Indexed) => see(key, record).timer?.crashes ?? 0;
 

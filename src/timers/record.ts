@@ -25,8 +25,11 @@ export interface Owed extends Pending {
   readonly unfinished?: boolean | undefined;
 }
 
-/** `replaced` means that the timer has been moved or deleted since, so that this run's end leaves no retry. */
-export type Claim = Owed & Running;
+/**
+ * `replaced` means that the timer has been moved or deleted since, so that this run's end leaves no retry. `amended` means
+ * that it has been set anew with the same ticks.
+ */
+export type Claim = Owed & Running & { readonly amended?: boolean };
 
 /** How far a timer has got. An export carries this. */
 export interface Progress {

@@ -93,14 +93,15 @@ export class Runner {
     const step = claim(this.#nameOf(key), seen.timer, this.#settings.policy, claimant);
     held.add(entry);
     this.holding++;
-    const outcome = await store.write(seen, step.timer);
+    const timer = this.#withNotice(step, seen.timer, session.id);
+    const outcome = await store.write(seen, timer);
     if (outcome.status === 'conflict') this.#release(key, see(key, outcome.current).slot, false);
     else if (outcome.status === 'unknown') void this.#settle(seen, session.id, undefined, true);
     else {
-      const { timer } = step;
       const claimed = written(key, timer, outcome.version);
       this.#tell(key, step);
-      if (!timer?.run) this.#release(key, claimed.slot, true);
+      if (timer?.untold) void this.#tellFailure(claimed).then((told) => this.#release(key, told.slot, true));
+      else if (!timer?.run) this.#release(key, claimed.slot, true);
       // Confirmed after the deadline, another node may have run it again already.
       else if (session.lease.remainingMs === 0 || !this.#events.mayStart()) void this.#settle(claimed, session.id);
       else void this.#run(claimed, timer, session, outcome.revision, slot.at);

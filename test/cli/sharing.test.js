@@ -27,7 +27,6 @@ describe('soloist once', () => {
   test.each([
     ['TERM', 143],
     ['INT', 130],
-    ['HUP', 129],
   ])('a program that exits with 0 on SIG%s stores nothing', async (signal, code) => {
     const box = sandbox();
     const running = box.start(once('k', `trap "exit 0" ${signal}; echo >> log; ${waitFor('never')}`));

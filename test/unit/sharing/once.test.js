@@ -218,6 +218,17 @@ test('work that gets its turn while the node is closing has time to finish too',
   expect([await second, await world.wait(a.once('k', unreachable))]).toEqual(['stored', 'stored']);
 });
 
+test('calls that keep coming do not hold up a close', async () => {
+  const [world, a] = await pair();
+  let closedAt;
+  for (let call = 0; call < 100 && !closedAt; call++) {
+    quiet(a.once(`k${call}`, () => world.sleep(120)));
+    await world.advance(50);
+    if (call === 4) void a.close().then(() => (closedAt = world.now()));
+  }
+  expect(closedAt).toBeLessThan(1000);
+});
+
 test('`wait` also limits the tries of a claim that gets no reply', async () => {
   const [world, a] = await pair();
   a.link.intercept = (operation, [writes], send) =>

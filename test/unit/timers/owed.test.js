@@ -102,11 +102,15 @@ test.each([
   const { timers, join, runs, until } = await createFleet();
   await until(70_000);
   const notRun = [];
-  (await join('b', { onCrash })).on('notRun', ({ outcome, id }) => notRun.push([outcome, id]));
+  const failed = [];
+  const node = await join('b', { onCrash });
+  node.on('notRun', ({ outcome, id }) => notRun.push([outcome, id])).on('runFailed', ({ id }) => failed.push(id));
   await timers.import(lines);
   await until(80_000);
   expect(runs).toMatchObject(expected);
   expect(notRun).toEqual([['abandoned', old.runs[0].id]]);
+  expect(failed).toEqual(onCrash === 'rerun' ? [] : [old.runs[0].id]);
+  expect(await timers.get('k')).toMatchObject({ state: 'waiting' });
 });
 
 describe('after crashes', () => {
@@ -133,6 +137,25 @@ describe('after crashes', () => {
     await join('a');
     await world.advance('10s');
     expect([column('data'), await timers.get('k')]).toEqual([['mended'], undefined]);
+  });
+
+  test('so is a repeating timer that is given other data', async () => {
+    const { timers, join, column, world } = await createFleet({ ttl: 1000 });
+    await timers.set('k', { every: 3000, data: 'poison' });
+    await crash(world, 6);
+    await timers.set('k', { every: 3000, data: 'mended' });
+    await join('a');
+    await world.advance('5s');
+    expect([column('data')[0], (await timers.get('k')).state]).toEqual(['mended', 'waiting']);
+  });
+
+  test('no other suspect starts beside what may be the last run of a slow one', async () => {
+    const { timers, join, column, world } = await createFleet({ ttl: 1000 });
+    const progress = { cursor: 0, crashes: 5 };
+    await timers.import([0, 1].map((index) => ({ key: `k${index}`, at: at(index), progress })));
+    await join('a', {}, () => world.sleep(900_000), { ttl: '10m' });
+    await world.advance('14m');
+    expect(column('key')).toEqual(['k0']);
   });
 
   test("a slow suspect holds back another set's for ten seconds, and no longer", async () => {
