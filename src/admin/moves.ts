@@ -62,6 +62,10 @@ export async function rebalance(survey: Survey, options: RebalanceOptions): Prom
       if (!preferred) return { ...move, result: 'failed', reason: NO_CANDIDATE };
       return { ...move, result: leader === preferred ? 'already-right' : 'planned' };
     });
+  // An earlier move that still waits for the leader's work would take the role from where it should be.
+  const isLeaving = ({ role }: Move) => records.get(role)?.request?.to !== undefined;
+  const staying = dryRun ? [] : moves.filter((move) => move.result === 'already-right' && isLeaving(move));
+  await Promise.all(staying.map(({ role }) => survey.link.update(ROLES, role, keptByHolder)));
   const planned = dryRun ? [] : moves.filter(({ result }) => result === 'planned');
   const targets = new Map(planned.map(({ role }) => [role, roster.preferred(role)?.session]));
   for (let done = 0; done < planned.length; ) {
@@ -73,12 +77,16 @@ export async function rebalance(survey: Survey, options: RebalanceOptions): Prom
   return moves;
 }
 
+const keptByHolder = (record: RoleRecord | undefined) =>
+  record?.holder && record.request?.to ? { ...record, request: { to: record.holder.session } } : record;
+
 /** Placement changes when the old session of a restarted node expires, so a move made before that may be for nothing. */
 async function awaitRestarts(survey: Survey, roles: readonly string[] | undefined, timeoutMs: number): Promise<void> {
   const deadline = survey.link.runtime.monotonic() + timeoutMs;
   await survey.watch([], async () => {
     const [roster, now] = await Promise.all([survey.roster(), survey.now()]);
-    const unsettled = (roles ?? roster.roleNames()).some((role) => roster.settledAt(role) > now);
+    const isNamed = (role: string) => !roles || roles.includes(role) || roles.includes(roster.setOf(role) ?? role);
+    const unsettled = roster.roleNames().some((role) => roster.settledAt(role) > now && isNamed(role));
     return unsettled && survey.link.runtime.monotonic() < deadline ? 5 * LOOK_AGAIN_MS : true;
   });
 }

@@ -86,7 +86,7 @@ export class Scheduler {
     const verifyStore = () => this.#verifyStore();
     this.#around = { node, fleet, roster: fleet.roster, alarm: this.alarm, locks, runLimit, verifyStore };
     node.news.on('clock', () => this.alarm.arm());
-    fleet.news.on('roster', (touched) => {
+    fleet.news.on('roster', ({ touched }) => {
       for (const name of touched) this.#jobs.get(name)?.review();
     });
     fleet.news.on('fitness', () => {

@@ -53,9 +53,9 @@ export class Elections {
     this.fleet = fleet;
     this.#open = node.records.ofKind(ROLES);
     this.#rebalancer = new Rebalancer(node, fleet, rebalance, (role) => this.find(role));
-    fleet.news.on('roster', (touched) => {
+    fleet.news.on('roster', ({ touched, placed, declared }) => {
       for (const role of touched) this.#review(role);
-      this.#rebalancer.reconsider(touched);
+      this.#rebalancer.reconsider(placed, declared);
     });
     fleet.news.on('fitness', () => {
       for (const election of this.#open.values()) {

@@ -6,7 +6,7 @@ import type { Node } from '../session/node.js';
 import { Candidacy } from './candidacy.js';
 import { DeathWatch } from './deaths.js';
 import { MEMBERS, PAGES, ROLES, RULES } from './records.js';
-import { type Reported, Roster } from './roster.js';
+import { type Changes, type Reported, Roster } from './roster.js';
 import { RosterReader } from './roster-reader.js';
 
 const PREFIXES = [MEMBERS, PAGES, RULES].map((kind) => kind.key(''));
@@ -15,7 +15,7 @@ const HEAD_START_MS = 20;
 export class Fleet {
   readonly news: Emitter<{
     /** The roster has been read, and has changed for these jobs and roles. */
-    roster: ReadonlySet<string>;
+    roster: Changes;
     /** This node has become fit or unfit. */
     fitness: undefined;
   }>;
@@ -153,8 +153,8 @@ export class Fleet {
   #adopt(reported: readonly Reported[], rules = this.roster.rules): void {
     const { roster, fit } = this;
     const alive = reported.filter(({ session }) => !this.#node.liveness.isDead(session));
-    const touched = roster.update(alive, rules);
-    if (touched.size > 0) this.news.emit('roster', touched);
+    const changes = roster.update(alive, rules);
+    if (changes.touched.size > 0) this.news.emit('roster', changes);
     if (this.fit !== fit) this.news.emit('fitness', undefined);
   }
 }

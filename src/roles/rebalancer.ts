@@ -41,12 +41,13 @@ export class Rebalancer {
     this.#find = find;
   }
 
-  reconsider(roles: Iterable<string>): void {
+  /** A role that only a change to others has moved keeps the wait that it has, or they could put it off for ever. */
+  reconsider(roles: Iterable<string>, changed?: ReadonlySet<string>): void {
     if (!this.#policy) return;
     const at = this.#node.runtime.monotonic() + this.#policy.afterMs;
     for (const role of roles) {
       this.#retries.delete(role);
-      if (this.#find(role)) this.#lookAt(role, at);
+      if (this.#find(role) && (!changed || changed.has(role) || !this.#due.has(role))) this.#lookAt(role, at);
     }
   }
 
@@ -81,8 +82,10 @@ export class Rebalancer {
   async #look(): Promise<void> {
     const { runtime, clock, options } = this.#node;
     const startedAt = runtime.monotonic();
-    const movable = ([role, at]: [string, number]) =>
-      at <= startedAt && this.#destination(this.#find(role)) && !this.#find(role)?.busy;
+    const movable = ([role, at]: [string, number]) => {
+      const to = at <= startedAt && this.#destination(this.#find(role));
+      return to && !to.stalled && !this.#find(role)?.busy;
+    };
     // An old roster could undo a pin.
     if ([...this.#due].some(movable)) await this.#fleet.reload();
     if (!this.#policy) return;
@@ -98,7 +101,7 @@ export class Rebalancer {
       if (at > startedAt) this.#lookAt(role, at);
       else if (unsettledMs > 0) this.#lookAt(role, now + unsettledMs);
       // A run in progress is not held up for balance, nor are the other jobs of its role: the move waits for a gap.
-      else if (election?.contending || (to && election?.busy)) this.#lookAt(role, now + BUSY_PAUSE_MS);
+      else if (election?.contending || (to && (election?.busy || to.stalled))) this.#lookAt(role, now + BUSY_PAUSE_MS);
       else if (!to || !election) this.#due.delete(role);
       else if (this.#moving.size >= this.#policy.limit) this.#lookAt(role, now + LOOK_AGAIN_MS);
       else {

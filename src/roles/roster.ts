@@ -25,9 +25,11 @@ export interface Reported extends Omit<MemberRecord, 'pages' | 'node'> {
 
 export interface Member extends Reported {
   /** The node's name; for the second and later candidates of one name, that with their rank. */
-  readonly id: string;
+  id: string;
   /** How many of its declarations stand for a role, shards apart. */
   roles: number;
+  /** How many of those are for a role that is not one job's own. */
+  namedRoles: number;
   /** A page for each of its sets of shards. */
   shardPages: readonly Page[];
 }
@@ -36,6 +38,16 @@ export interface Member extends Reported {
 export interface Entry {
   readonly member: Member;
   readonly declaration: Declaration;
+}
+
+/** Names of jobs and roles. */
+export interface Changes {
+  /** Those whose declarations, eligible nodes or pin may have changed. */
+  readonly declared: ReadonlySet<string>;
+  /** Those, and the others whose preferred node has changed as a result. */
+  readonly placed: ReadonlySet<string>;
+  /** Those, and the others that have a node which has stalled or recovered. */
+  readonly touched: ReadonlySet<string>;
 }
 
 type Spread = JobSpread<Member> | ShardSpread<Member>;
@@ -67,31 +79,33 @@ export class Roster {
   readonly #spreads = new Map<string, Spread>();
   readonly #spreadOf = new Map<string, Spread>();
   readonly #shardPages = cache<string, Page>(1000);
-  /** The youngest session that stands for a role, by node name. */
-  #youngest = new Map<string, string>();
+  /** By node name, when its older sessions will have expired if they are those of a process that has restarted. */
+  #settledAt = new Map<string, number>();
+  /** During an update, what `#prefer` gave before it for the shared roles on changed pages. */
+  readonly #lists = new Map<string, readonly string[] | undefined>();
 
-  /** Returns the names of the jobs and roles whose declarations, eligible nodes or preferred node may have changed. */
-  update(reported: readonly Reported[], rules = this.rules): Set<string> {
-    const touched = new Set<string>();
+  update(reported: readonly Reported[], rules = this.rules): Changes {
+    const [touched, stalls] = [new Set<string>(), new Set<string>()];
     const [before, rulesBefore, wasMixed] = [this.#bySession, this.rules, this.#mixed];
     this.#bySession = new Map();
-    const ranks = new Map<string, number>();
     for (const now of reported.toSorted((a, b) => compareText(a.session, b.session))) {
-      const member = before.get(now.session) ?? { ...now, id: now.name, roles: 0, pages: [], shardPages: [] };
+      const member = before.get(now.session) ?? {
+        ...now,
+        id: now.name,
+        roles: 0,
+        namedRoles: 0,
+        pages: [],
+        shardPages: [],
+      };
       before.delete(now.session);
       const shardPages = (now.shards ?? NONE).map(({ name, count }) => this.#shardPage(name, count));
       this.#index(member, member.pages, now.pages, touched);
       this.#index(member, member.shardPages, shardPages, touched);
-      const rank = ranks.get(now.name) ?? 0;
-      if (member.roles > 0) ranks.set(now.name, rank + 1);
-      const id = placeId(now.name, rank);
       const drainChanged = rules.has(drainRule(now.name)) !== rulesBefore.has(drainRule(now.name));
-      const fitnessChanged = now.ready !== member.ready || drainChanged;
-      if (id !== member.id || fitnessChanged || now.stalled !== member.stalled) touchAll(now.pages, touched);
-      if (fitnessChanged) touchAll(shardPages, touched);
+      if (now.ready !== member.ready || drainChanged) touchAll([...now.pages, ...shardPages], touched);
+      if (now.stalled !== member.stalled) touchAll(now.pages, stalls);
       const { ready, stuck, pages, placesJobsApart, ttlMs, stalled, host, pid, shards } = now;
       Object.assign(member, {
-        id,
         ready,
         stuck,
         pages,
@@ -109,16 +123,20 @@ export class Roster {
     this.members = [...this.#bySession.values()];
     this.rules = rules;
     const standing = this.members.filter(({ roles }) => roles > 0);
-    const placed = this.members.filter(({ roles, shardPages }) => roles + shardPages.length > 0);
-    this.#youngest = new Map(placed.map(({ name, session }) => [name, session]));
+    this.#settledAt = restarts(this.members);
     this.#mixed = standing.some(({ placesJobsApart }) => !placesJobsApart);
+    this.#rank(standing, touched);
+    for (const [role, list = NONE] of this.#lists) if (!sameItems(list, this.#prefer(role) ?? NONE)) touched.add(role);
+    this.#lists.clear();
     if (this.#mixed !== wasMixed) for (const role of this.#roles.keys()) touched.add(role);
     for (const name of [...rulesBefore.keys(), ...rules.keys()]) {
       const changed = JSON.stringify(rules.get(name)) !== JSON.stringify(rulesBefore.get(name));
       if (changed && name.startsWith(pinRule(''))) touched.add(name.slice(pinRule('').length));
     }
-    this.#place(touched);
-    return touched;
+    const placed = new Set(touched);
+    this.#place(placed);
+    if (stalls.size > 0) this.#placedWithout = undefined;
+    return { declared: touched, placed, touched: stalls.size > 0 ? new Set([...placed, ...stalls]) : placed };
   }
 
   member(session: string | undefined): Member | undefined {
@@ -226,16 +244,11 @@ export class Roster {
 
   /**
    * A node that crashed and restarted looks like two of one name until its old session expires, and that shifts the
-   * placement on every node. This is when, by the store's clock, no such session can be among the role's choices.
+   * placement on every node. This is when, by the store's clock, none of the role's choices can have such a session.
    */
   settledAt(role: string): number {
     const choice = this.#spreadOf.get(role)?.candidates ?? this.#contested.get(role) ?? NONE;
-    const expiries = choice.map(({ name, session, ttlMs = USUAL_TTL_MS }) => {
-      const youngest = this.#youngest.get(name) ?? session;
-      // A session's id begins with the time at which it was opened.
-      return youngest > session ? Number.parseInt(youngest, 36) + ttlMs : 0;
-    });
-    return Math.max(0, ...expiries);
+    return Math.max(0, ...choice.map(({ name }) => this.#settledAt.get(name) ?? 0));
   }
 
   get #algorithm(): typeof place {
@@ -249,6 +262,19 @@ export class Roster {
     });
   }
 
+  /** Of one name, those with only jobs come last, so that a job changes no id that roles are placed by. */
+  #rank(standing: readonly Member[], touched: Set<string>): void {
+    const ranks = new Map<string, number>();
+    const last = ({ namedRoles }: Member) => Number(namedRoles === 0 && !this.#mixed);
+    for (const member of standing.toSorted((a, b) => last(a) - last(b))) {
+      const rank = ranks.get(member.name) ?? 0;
+      ranks.set(member.name, rank + 1);
+      const id = placeId(member.name, rank);
+      if (id !== member.id) touchAll(member.pages, touched);
+      member.id = id;
+    }
+  }
+
   #index(member: Member, before: readonly Page[], pages: readonly Page[], touched: Set<string>): void {
     const change = (from: Page | undefined, to: Page | undefined, step: 1 | -1) => {
       const known = new Map(from);
@@ -260,7 +286,9 @@ export class Roster {
           touched.add(name).add(role ?? name);
           if (declaration.job) edit(this.#jobs, name, entry, step);
           if (role !== undefined) edit(this.#roles, role, entry, step);
-          if (role !== undefined && !declaration.shardsOf) member.roles += step;
+          if (role === undefined || declaration.shardsOf) continue;
+          member.roles += step;
+          if (!declaration.job || declaration.job.role !== undefined) member.namedRoles += step;
         }
       }
     };
@@ -269,7 +297,9 @@ export class Roster {
       change(pages[index], before[index], -1);
       change(before[index], pages[index], 1);
       // Which of a shared role's lists comes first can change while no declaration does.
-      for (const [{ prefer, job }] of pages[index] ?? NONE) if (prefer && job?.role) touched.add(job.role);
+      for (const [{ prefer, job }] of pages[index] ?? NONE) {
+        if (prefer && job?.role && !this.#lists.has(job.role)) this.#lists.set(job.role, this.#prefer(job.role));
+      }
     }
   }
 
@@ -355,6 +385,18 @@ export class Roster {
 /** Work that must leave one session does not go to a stalled one. */
 const isPassedOver = ({ session, stalled }: Member, except: string | undefined) =>
   except !== undefined && (session === except || stalled === true);
+
+function restarts(members: readonly Member[]): Map<string, number> {
+  const [ttls, settledAt] = [new Map<string, number>(), new Map<string, number>()];
+  for (const { name, session, roles, shardPages, ttlMs = USUAL_TTL_MS } of members) {
+    if (roles + shardPages.length === 0) continue;
+    const olderMs = ttls.get(name);
+    // A session's id begins with the time at which it was opened.
+    if (olderMs !== undefined) settledAt.set(name, Number.parseInt(session, 36) + olderMs);
+    ttls.set(name, Math.max(ttlMs, olderMs ?? 0));
+  }
+  return settledAt;
+}
 
 const sameItems = <T>(a: readonly T[], b: readonly T[]) => a.length === b.length && a.every((item, i) => item === b[i]);
 

@@ -99,11 +99,11 @@ test('a roster that is updated equals one built afresh, and names all that has c
     ];
     for (const reading of sequence) {
       const before = all(roster);
-      const touched = roster.update(...reading);
+      const { touched } = roster.update(...reading);
       const [after, fresh] = [all(roster), afresh(...reading)];
       expect([after, rest(roster)]).toEqual([all(fresh), rest(fresh)]);
       expect(NAMES.filter((name, index) => before[index] !== after[index] && !touched.has(name))).toEqual([]);
-      expect(roster.update(...reading).size).toBe(0);
+      expect(roster.update(...reading).touched.size).toBe(0);
     }
   });
   fc.assert(property, OPTIONS);

@@ -1,0 +1,139 @@
+// What must neither hold up a rebalance nor undo one.
+import { expect, test } from 'vitest';
+import { deferred } from '../../../src/base/deferred.js';
+import { aborted, createWorld } from '../../support/world.js';
+
+const RARELY = { cron: '@yearly' };
+const idle = () => {};
+const AUTOMATIC = { rebalance: { after: '10s' } };
+
+async function withRoles(world, name, count) {
+  const node = await world.join(name);
+  const roles = Array.from({ length: count }, (_, index) => node.role(`r${index}`));
+  await world.wait(Promise.all(roles.map(({ ready }) => ready)));
+  return Object.assign(node, { led: () => roles.filter(({ isLeader }) => isLeader).length });
+}
+
+const status = (world, node) => world.wait(node.admin.status());
+
+test('other jobs neither hold up a shared role that prefers a node, nor undo its step-down', async () => {
+  const world = createWorld(AUTOMATIC);
+  const nodes = [];
+  for (const name of ['a', 'b']) {
+    nodes.push(await world.join(name));
+    await world.wait(nodes.at(-1).schedule('invoice', { ...RARELY, role: 'billing', prefer: ['b'] }, idle).ready);
+    await world.advance('2s');
+  }
+  let jobs = 0;
+  const leaderAfterDeclaring = async () => {
+    for (let round = 0; round < 4; round++, jobs++) {
+      for (const node of nodes) node.schedule(`job${jobs}`, RARELY, idle);
+      await world.advance('4s');
+    }
+    return (await status(world, nodes[0])).roles[0].leader;
+  };
+  expect(await leaderAfterDeclaring()).toBe('b');
+  await world.wait(nodes[0].admin.stepDown('billing'));
+  await leaderAfterDeclaring();
+  await world.advance('20s');
+  expect(await leaderAfterDeclaring()).toBe('a');
+});
+
+test.each([8, 10, 31])('jobs that join a shared role node by node do not hold up %i other roles', async (count) => {
+  const world = createWorld(AUTOMATIC);
+  const nodes = [];
+  for (const name of ['a', 'b', 'c']) {
+    nodes.push(await withRoles(world, name, count));
+    nodes.at(-1).schedule('first', { ...RARELY, role: 'billing' }, idle);
+    await world.advance('2s');
+  }
+  for (let job = 0; job < 8; job++) {
+    for (const node of [nodes[1], nodes[2], nodes[0]]) {
+      node.schedule(`job${job}`, { ...RARELY, role: 'billing' }, idle);
+      await world.advance(100);
+    }
+    await world.advance('4s');
+  }
+  const { roles } = await status(world, nodes[0]);
+  expect(roles.filter(({ name, leader, preferred }) => name !== 'billing' && leader !== preferred)).toEqual([]);
+});
+
+test('a job on an older process of the same name moves no role', async () => {
+  const world = createWorld(AUTOMATIC);
+  const web = await world.join('a');
+  const workers = [await withRoles(world, 'a', 30), await withRoles(world, 'b', 30)];
+  await world.advance('30s');
+  const revoked = [];
+  for (const worker of workers) worker.on('revoked', ({ role }) => revoked.push(role));
+  web.schedule('one', RARELY, idle);
+  await world.advance('30s');
+  expect([revoked, workers.map((worker) => worker.led())]).toEqual([[], [15, 15]]);
+});
+
+test('a node that keeps stalling gets its share between stalls', async () => {
+  const world = createWorld(AUTOMATIC);
+  const [a, b] = [await withRoles(world, 'a', 8), await withRoles(world, 'b', 8)];
+  const store = await world.store();
+  const key = `members/${(await status(world, a)).nodes[1].session}`;
+  /** As the thread that renews does. The node takes the mark off when it wakes. */
+  async function stall() {
+    b.freeze();
+    const [{ version, value }] = await store.get([key]);
+    await store.write([{ key, version, value: JSON.stringify({ ...JSON.parse(value), stalled: true }) }]);
+    await store.announce([key]);
+  }
+  await world.advance('1s');
+  for (let round = 0; round < 4; round++) {
+    await stall();
+    await world.advance(3000);
+    if (round < 3) expect(a.led()).toBe(8);
+    b.thaw();
+    await world.advance(1000);
+  }
+  expect(b.led()).toBe(4);
+});
+
+test('one rebalance is enough after a node that was not ready is killed and restarted', async () => {
+  const world = createWorld();
+  const [a, b] = [await withRoles(world, 'a', 30), await withRoles(world, 'b', 30)];
+  b.setReady(false);
+  await world.advance('1s');
+  b.freeze();
+  await withRoles(world, 'b', 30);
+  await world.wait(a.admin.rebalance());
+  await world.advance('30s');
+  expect((await status(world, a)).imbalance).toBe(0);
+});
+
+test('and so is one of a set of shards', async () => {
+  const world = createWorld();
+  const start = async (name) => {
+    const node = await world.join(name);
+    await world.wait(node.shards('out', { count: 12 }, aborted).ready);
+    return node;
+  };
+  const [a, b] = [await start('a'), await start('b')];
+  await world.advance('3s');
+  b.freeze();
+  await start('b');
+  const moves = await world.wait(a.admin.rebalance({ roles: ['out'] }));
+  await world.advance('30s');
+  expect([moves.filter(({ result }) => result === 'failed'), (await status(world, a)).imbalance]).toEqual([[], 0]);
+});
+
+test('a pin to the leader takes back a move that is still waiting for a run', async () => {
+  const world = createWorld();
+  const run = deferred();
+  const nodes = [];
+  for (const name of ['a', 'b']) {
+    nodes.push(await world.join(name));
+    await world.wait(nodes.at(-1).schedule('j', { delay: '1d' }, () => run.promise).ready);
+    await world.advance('2s');
+  }
+  const { admin } = nodes[0];
+  expect(await world.wait(admin.pin('j', 'b', { timeout: '1s' }))).toMatchObject({ result: 'failed' });
+  expect(await world.wait(admin.pin('j', 'a', { timeout: '1s' }))).toMatchObject({ result: 'already-right' });
+  run.resolve();
+  await world.advance('30s');
+  expect((await status(world, nodes[0])).jobs).toMatchObject([{ leader: 'a' }]);
+});
