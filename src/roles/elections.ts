@@ -53,9 +53,9 @@ export class Elections {
     this.fleet = fleet;
     this.#open = node.records.ofKind(ROLES);
     this.#rebalancer = new Rebalancer(node, fleet, rebalance, (role) => this.find(role));
-    fleet.news.on('roster', ({ touched, placed, declared }) => {
+    fleet.news.on('roster', ({ touched, placed, unsettled }) => {
       for (const role of touched) this.#review(role);
-      this.#rebalancer.reconsider(placed, declared);
+      this.#rebalancer.reconsider(placed, unsettled);
     });
     fleet.news.on('fitness', () => {
       for (const election of this.#open.values()) {

@@ -1,6 +1,7 @@
 // Who should lead what. It depends on names alone, so that every node and the command line give the same answer.
 // It decides who tries first. Only the conditional write decides who leads.
 import { compareText, hash, mix } from '../base/hash.js';
+import { idsOf } from './namesakes.js';
 
 export interface Place {
   /** The node's name; for the second and later live nodes of one name, that with their rank. */
@@ -8,7 +9,8 @@ export interface Place {
   readonly name: string;
 }
 
-export const placeId = (name: string, rank: number) => (rank === 0 ? name : `${name}\0${rank}`);
+/** A node under the id that it has in one spread. */
+type Alias<P> = Place & { readonly node: P };
 
 export interface Demand<P extends Place> {
   readonly role: string;
@@ -116,14 +118,15 @@ const SLACK = 0.1;
  */
 export class JobSpread<P extends Place> {
   readonly candidates: readonly P[];
-  readonly #seeds: Map<P, number>;
-  readonly #firstChoices = new Map<string, P>();
-  readonly #counts = new Map<P, number>();
-  #displaced = new Map<string, P>();
+  readonly #seeds: Map<Alias<P>, number>;
+  readonly #firstChoices = new Map<string, Alias<P>>();
+  readonly #counts = new Map<Alias<P>, number>();
+  #displaced = new Map<string, Alias<P>>();
 
-  constructor(candidates: readonly P[]) {
+  constructor(candidates: readonly P[], idOf = ({ id }: P) => id) {
     this.candidates = candidates;
-    this.#seeds = seedsOf(candidates.toSorted((a, b) => compareText(a.id, b.id)));
+    const places = candidates.map((node) => ({ id: idOf(node), name: node.name, node }));
+    this.#seeds = seedsOf(places.sort((a, b) => compareText(a.id, b.id)));
   }
 
   get size(): number {
@@ -131,12 +134,13 @@ export class JobSpread<P extends Place> {
   }
 
   nodeOf(job: string): P | undefined {
-    return this.#displaced.get(job) ?? this.#firstChoices.get(job);
+    return (this.#displaced.get(job) ?? this.#firstChoices.get(job))?.node;
   }
 
   add(job: string): void {
     const ranked = rank(job);
-    let [first, most] = [this.candidates[0] as P, -1];
+    let first!: Alias<P>;
+    let most = -1;
     this.#seeds.forEach((seed, candidate) => {
       if (score(ranked, seed) > most) [first, most] = [candidate, score(ranked, seed)];
     });
@@ -145,7 +149,7 @@ export class JobSpread<P extends Place> {
   }
 
   delete(job: string): void {
-    const first = this.#firstChoices.get(job) as P;
+    const first = this.#firstChoices.get(job) as Alias<P>;
     this.#firstChoices.delete(job);
     this.#counts.set(first, (this.#counts.get(first) as number) - 1);
   }
@@ -156,10 +160,11 @@ export class JobSpread<P extends Place> {
     const least = Math.floor(average) - Math.floor(average * SLACK);
     const most = Math.ceil(average) + Math.floor(average * SLACK);
     const before = this.#displaced;
-    const displaced = new Map<string, P>();
-    if (this.candidates.map((c) => this.#counts.get(c) ?? 0).some((count) => count < least || count > most)) {
+    const displaced = new Map<string, Alias<P>>();
+    const places = [...this.#seeds.keys()];
+    if (places.map((c) => this.#counts.get(c) ?? 0).some((count) => count < least || count > most)) {
       const jobs = [...this.#firstChoices.keys()].map(rank).sort(bySeed);
-      for (const [job, node] of spread(jobs, [...this.#seeds.keys()], () => [least, most])) {
+      for (const [job, node] of spread(jobs, places, () => [least, most])) {
         if (node !== this.#firstChoices.get(job)) displaced.set(job, node);
       }
     }
@@ -172,17 +177,14 @@ export class JobSpread<P extends Place> {
 export class ShardSpread<P extends Place> {
   readonly candidates: readonly P[];
   /** By the ids that they have among themselves, which do not depend on what else any node declares. */
-  readonly #places: readonly (Place & { readonly node: P })[];
+  readonly #places: readonly Alias<P>[];
   readonly #shards = new Set<string>();
   #placed = new Map<string, { readonly node: P }>();
 
   /** `candidates` is oldest first. */
   constructor(candidates: readonly P[]) {
     this.candidates = candidates;
-    this.#places = candidates.map((node, index) => {
-      const older = candidates.slice(0, index).filter(({ name }) => name === node.name);
-      return { id: placeId(node.name, older.length), name: node.name, node };
-    });
+    this.#places = [...idsOf(candidates)].map(([node, id]) => ({ id, name: node.name, node }));
   }
 
   get size(): number {

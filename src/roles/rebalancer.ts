@@ -41,13 +41,13 @@ export class Rebalancer {
     this.#find = find;
   }
 
-  /** A role that only a change to others has moved keeps the wait that it has, or they could put it off for ever. */
-  reconsider(roles: Iterable<string>, changed?: ReadonlySet<string>): void {
+  /** A role that is not `unsettled` keeps the wait that it has, or new declarations could put its move off for ever. */
+  reconsider(roles: Iterable<string>, unsettled?: ReadonlySet<string>): void {
     if (!this.#policy) return;
     const at = this.#node.runtime.monotonic() + this.#policy.afterMs;
     for (const role of roles) {
       this.#retries.delete(role);
-      if (this.#find(role) && (!changed || changed.has(role) || !this.#due.has(role))) this.#lookAt(role, at);
+      if (this.#find(role) && (!unsettled || unsettled.has(role) || !this.#due.has(role))) this.#lookAt(role, at);
     }
   }
 

@@ -3,7 +3,8 @@
 import { cache } from '../base/cache.js';
 import { compareText } from '../base/hash.js';
 import { NONE } from '../base/lists.js';
-import { JobSpread, place, placeAsReleased, placeId, ShardSpread } from './placement.js';
+import { idsOf, superseded } from './namesakes.js';
+import { JobSpread, place, placeAsReleased, ShardSpread } from './placement.js';
 import {
   type Declaration,
   type Definition,
@@ -24,8 +25,10 @@ export interface Reported extends Omit<MemberRecord, 'pages' | 'node'> {
 }
 
 export interface Member extends Reported {
-  /** The node's name; for the second and later candidates of one name, that with their rank. */
-  id: string;
+  /** What roles are placed by. Namesakes with only jobs rank last, so that a new job moves no role. */
+  readonly id: string;
+  /** What jobs' own roles are placed by. Namesakes rank by age alone, so that a new role moves no job. */
+  readonly jobsId: string;
   /** How many of its declarations stand for a role, shards apart. */
   roles: number;
   /** How many of those are for a role that is not one job's own. */
@@ -42,18 +45,15 @@ export interface Entry {
 
 /** Names of jobs and roles. */
 export interface Changes {
-  /** Those whose declarations, eligible nodes or pin may have changed. */
-  readonly declared: ReadonlySet<string>;
-  /** Those, and the others whose preferred node has changed as a result. */
+  /** All of `placed`, unless declarations were only added. Those cannot flap, so it is then only their own names. */
+  readonly unsettled: ReadonlySet<string>;
+  /** Those whose declarations, eligible nodes or preferred node may have changed. */
   readonly placed: ReadonlySet<string>;
   /** Those, and the others that have a node which has stalled or recovered. */
   readonly touched: ReadonlySet<string>;
 }
 
 type Spread = JobSpread<Member> | ShardSpread<Member>;
-
-/** The ttl of a node that does not state its own. */
-const USUAL_TTL_MS = 10_000;
 
 /** The role that a declaration stands for, if any. */
 export function roleOf(name: string, { job }: Declaration): string | undefined {
@@ -79,19 +79,19 @@ export class Roster {
   readonly #spreads = new Map<string, Spread>();
   readonly #spreadOf = new Map<string, Spread>();
   readonly #shardPages = cache<string, Page>(1000);
-  /** By node name, when its older sessions will have expired if they are those of a process that has restarted. */
-  #settledAt = new Map<string, number>();
+  #superseded: (readonly [old: Member, expiresAt: number])[] = [];
   /** During an update, what `#prefer` gave before it for the shared roles on changed pages. */
   readonly #lists = new Map<string, readonly string[] | undefined>();
 
   update(reported: readonly Reported[], rules = this.rules): Changes {
-    const [touched, stalls] = [new Set<string>(), new Set<string>()];
+    const [added, touched, stalls] = [new Set<string>(), new Set<string>(), new Set<string>()];
     const [before, rulesBefore, wasMixed] = [this.#bySession, this.rules, this.#mixed];
     this.#bySession = new Map();
     for (const now of reported.toSorted((a, b) => compareText(a.session, b.session))) {
       const member = before.get(now.session) ?? {
         ...now,
         id: now.name,
+        jobsId: now.name,
         roles: 0,
         namedRoles: 0,
         pages: [],
@@ -99,8 +99,8 @@ export class Roster {
       };
       before.delete(now.session);
       const shardPages = (now.shards ?? NONE).map(({ name, count }) => this.#shardPage(name, count));
-      this.#index(member, member.pages, now.pages, touched);
-      this.#index(member, member.shardPages, shardPages, touched);
+      this.#index(member, member.pages, now.pages, touched, added);
+      this.#index(member, member.shardPages, shardPages, touched, added);
       const drainChanged = rules.has(drainRule(now.name)) !== rulesBefore.has(drainRule(now.name));
       if (now.ready !== member.ready || drainChanged) touchAll([...now.pages, ...shardPages], touched);
       if (now.stalled !== member.stalled) touchAll(now.pages, stalls);
@@ -119,11 +119,11 @@ export class Roster {
       });
       this.#bySession.set(now.session, member);
     }
-    for (const gone of before.values()) this.#index(gone, [...gone.pages, ...gone.shardPages], [], touched);
+    for (const gone of before.values()) this.#index(gone, [...gone.pages, ...gone.shardPages], [], touched, added);
     this.members = [...this.#bySession.values()];
     this.rules = rules;
     const standing = this.members.filter(({ roles }) => roles > 0);
-    this.#settledAt = restarts(this.members);
+    this.#superseded = superseded(this.members.filter(({ roles, shardPages }) => roles + shardPages.length > 0));
     this.#mixed = standing.some(({ placesJobsApart }) => !placesJobsApart);
     this.#rank(standing, touched);
     for (const [role, list = NONE] of this.#lists) if (!sameItems(list, this.#prefer(role) ?? NONE)) touched.add(role);
@@ -133,10 +133,11 @@ export class Roster {
       const changed = JSON.stringify(rules.get(name)) !== JSON.stringify(rulesBefore.get(name));
       if (changed && name.startsWith(pinRule(''))) touched.add(name.slice(pinRule('').length));
     }
-    const placed = new Set(touched);
+    const placed = new Set([...added, ...touched]);
     this.#place(placed);
     if (stalls.size > 0) this.#placedWithout = undefined;
-    return { declared: touched, placed, touched: stalls.size > 0 ? new Set([...placed, ...stalls]) : placed };
+    const unsettled = touched.size > 0 ? placed : added;
+    return { unsettled, placed, touched: stalls.size > 0 ? new Set([...placed, ...stalls]) : placed };
   }
 
   member(session: string | undefined): Member | undefined {
@@ -182,9 +183,7 @@ export class Roster {
 
   /** False for a shard, and for a role that is only a job's own. */
   isNamed(role: string): boolean {
-    return !!this.#roles
-      .get(role)
-      ?.some(({ declaration: { job, shardsOf } }) => (job ? job.role !== undefined : !shardsOf));
+    return !!this.#roles.get(role)?.some(({ declaration }) => isForNamedRole(declaration));
   }
 
   /** The set that the role is a shard of, if it is one. */
@@ -247,8 +246,12 @@ export class Roster {
    * placement on every node. This is when, by the store's clock, none of the role's choices can have such a session.
    */
   settledAt(role: string): number {
-    const choice = this.#spreadOf.get(role)?.candidates ?? this.#contested.get(role) ?? NONE;
-    return Math.max(0, ...choice.map(({ name }) => this.#settledAt.get(name) ?? 0));
+    const spread = this.#spreadOf.get(role);
+    const choice = spread?.candidates ?? this.#contested.get(role) ?? NONE;
+    // One that is not a choice still has a rank, except among shards.
+    const isRanked = (old: Member) => !this.setOf(role) && (spread || this.#mixed ? old.roles > 0 : hasRoles(old));
+    const shifts = (old: Member) => choice.some((m) => m === old || (m.name === old.name && isRanked(old)));
+    return Math.max(0, ...this.#superseded.map(([old, expiresAt]) => (shifts(old) ? expiresAt : 0)));
   }
 
   get #algorithm(): typeof place {
@@ -262,20 +265,27 @@ export class Roster {
     });
   }
 
-  /** Of one name, those with only jobs come last, so that a job changes no id that roles are placed by. */
   #rank(standing: readonly Member[], touched: Set<string>): void {
-    const ranks = new Map<string, number>();
-    const last = ({ namedRoles }: Member) => Number(namedRoles === 0 && !this.#mixed);
-    for (const member of standing.toSorted((a, b) => last(a) - last(b))) {
-      const rank = ranks.get(member.name) ?? 0;
-      ranks.set(member.name, rank + 1);
-      const id = placeId(member.name, rank);
-      if (id !== member.id) touchAll(member.pages, touched);
-      member.id = id;
+    const forJobs = idsOf(standing);
+    const forRoles = this.#mixed
+      ? forJobs
+      : idsOf([...standing.filter(hasRoles), ...standing.filter((m) => !hasRoles(m))]);
+    for (const member of standing) {
+      const [id, jobsId] = [forRoles.get(member) as string, forJobs.get(member) as string];
+      if (id !== member.id)
+        touchAll(member.pages, touched, (declaration) => this.#mixed || isForNamedRole(declaration));
+      if (jobsId !== member.jobsId) touchAll(member.pages, touched, (declaration) => !isForNamedRole(declaration));
+      Object.assign(member, { id, jobsId });
     }
   }
 
-  #index(member: Member, before: readonly Page[], pages: readonly Page[], touched: Set<string>): void {
+  #index(
+    member: Member,
+    before: readonly Page[],
+    pages: readonly Page[],
+    removed: Set<string>,
+    added: Set<string>,
+  ): void {
     const change = (from: Page | undefined, to: Page | undefined, step: 1 | -1) => {
       const known = new Map(from);
       for (const [declaration, names] of to ?? NONE) {
@@ -283,12 +293,12 @@ export class Roster {
         for (const name of names) {
           if (same.has(name)) continue;
           const role = roleOf(name, declaration);
-          touched.add(name).add(role ?? name);
+          (step > 0 ? added : removed).add(name).add(role ?? name);
           if (declaration.job) edit(this.#jobs, name, entry, step);
           if (role !== undefined) edit(this.#roles, role, entry, step);
           if (role === undefined || declaration.shardsOf) continue;
           member.roles += step;
-          if (!declaration.job || declaration.job.role !== undefined) member.namedRoles += step;
+          if (isForNamedRole(declaration)) member.namedRoles += step;
         }
       }
     };
@@ -340,8 +350,9 @@ export class Roster {
   }
 
   #spreadFor(candidates: readonly Member[], set: string | undefined): Spread {
-    const key = JSON.stringify([set, candidates.map(({ session, id }) => (set ? session : [session, id]))]);
-    const spread = this.#spreads.get(key) ?? (set ? new ShardSpread(candidates) : new JobSpread(candidates));
+    const key = JSON.stringify([set, candidates.map(({ session, jobsId }) => (set ? session : [session, jobsId]))]);
+    const spread =
+      this.#spreads.get(key) ?? (set ? new ShardSpread(candidates) : new JobSpread(candidates, ({ jobsId }) => jobsId));
     this.#spreads.set(key, spread);
     return spread;
   }
@@ -386,22 +397,14 @@ export class Roster {
 const isPassedOver = ({ session, stalled }: Member, except: string | undefined) =>
   except !== undefined && (session === except || stalled === true);
 
-function restarts(members: readonly Member[]): Map<string, number> {
-  const [ttls, settledAt] = [new Map<string, number>(), new Map<string, number>()];
-  for (const { name, session, roles, shardPages, ttlMs = USUAL_TTL_MS } of members) {
-    if (roles + shardPages.length === 0) continue;
-    const olderMs = ttls.get(name);
-    // A session's id begins with the time at which it was opened.
-    if (olderMs !== undefined) settledAt.set(name, Number.parseInt(session, 36) + olderMs);
-    ttls.set(name, Math.max(ttlMs, olderMs ?? 0));
-  }
-  return settledAt;
-}
+const isForNamedRole = ({ job, shardsOf }: Declaration) => (job ? job.role !== undefined : !shardsOf);
+const hasRoles = ({ namedRoles }: Member) => namedRoles > 0;
 
 const sameItems = <T>(a: readonly T[], b: readonly T[]) => a.length === b.length && a.every((item, i) => item === b[i]);
 
-function touchAll(pages: readonly Page[], touched: Set<string>): void {
+function touchAll(pages: readonly Page[], touched: Set<string>, only?: (declaration: Declaration) => boolean): void {
   for (const [declaration, names] of pages.flat()) {
+    if (only && !only(declaration)) continue;
     for (const name of names) touched.add(name).add(roleOf(name, declaration) ?? name);
   }
 }

@@ -10,8 +10,8 @@ import { SUSPECT, SUSPECT_AFTER_CRASHES, see } from './record.js';
 const ALONE_AFTER_CRASHES = 4;
 /** The longest that a node holds back its other timers, before such a run and again during it. */
 const QUIET_MS = 1000;
-/** How long a slow suspect keeps the next waiting, by its crashes. What may be its last run is never put at risk. */
-const TURNS_MS = [10_000, 40_000, 160_000, Infinity];
+/** How long a slow suspect keeps the next waiting, by its crashes. They grow, for a handler that is slow to kill. */
+const TURNS_MS = [10_000, 40_000, 160_000, 640_000];
 
 const crashesOf = ({ key, record }: Indexed) => see(key, record).timer?.crashes ?? 0;
 
@@ -58,12 +58,14 @@ export class Held {
     return this.#hasWaited ? [] : [suspect];
   }
 
-  add(entry: Indexed): void {
+  /** A run whose crash would reach `crashLimit` is never put at risk, however slow. */
+  add(entry: Indexed, crashLimit: number): void {
     const { key, slot } = entry;
     this.#keys.add(key);
     if (slot.lane !== SUSPECT) return;
-    const turnMs = TURNS_MS[Math.min(crashesOf(entry) - SUSPECT_AFTER_CRASHES, TURNS_MS.length - 1)] as number;
-    this.#suspect = { key, until: this.#runtime.monotonic() + turnMs };
+    const crashes = crashesOf(entry);
+    const turnMs = TURNS_MS[Math.min(crashes - SUSPECT_AFTER_CRASHES, TURNS_MS.length - 1)] as number;
+    this.#suspect = { key, until: crashes + 1 < crashLimit ? this.#runtime.monotonic() + turnMs : Infinity };
   }
 
   delete(key: string): void {

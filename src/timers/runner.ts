@@ -4,7 +4,7 @@
 // this node's session, and whose key is not held, is a claim that never started.
 
 import { configError, hasCode, quote, type SoloistError } from '../base/errors.js';
-import { takenOver } from '../jobs/policy.js';
+import { crashLimit, takenOver } from '../jobs/policy.js';
 import { isSpec } from '../jobs/record.js';
 import type { JobHandler } from '../jobs/run.js';
 import { describeSpec, type Spec } from '../schedule/spec.js';
@@ -91,7 +91,7 @@ export class Runner {
 
     const claimant = { session: session.id, node: node.name, now };
     const step = claim(this.#nameOf(key), seen.timer, this.#settings.policy, claimant);
-    held.add(entry);
+    held.add(entry, crashLimit(this.#settings.policy));
     this.holding++;
     const timer = this.#withNotice(step, seen.timer, session.id);
     const outcome = await store.write(seen, timer);

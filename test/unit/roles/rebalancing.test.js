@@ -70,6 +70,41 @@ test('a job on an older process of the same name moves no role', async () => {
   expect([revoked, workers.map((worker) => worker.led())]).toEqual([[], [15, 15]]);
 });
 
+test('a role on a younger process of the same name moves no job', async () => {
+  const world = createWorld(AUTOMATIC);
+  const nodes = [await world.join('a'), await world.join('a'), await world.join('b')];
+  for (const node of nodes) for (let job = 0; job < 30; job++) node.schedule(`job${job}`, RARELY, idle);
+  await world.advance('30s');
+  const revoked = [];
+  for (const node of nodes) node.on('revoked', ({ role }) => revoked.push(role));
+  nodes[1].role('one');
+  await world.advance('30s');
+  expect(revoked).toEqual([]);
+});
+
+test('roles do not wait out the ttl of a process of the same name that has only jobs', async () => {
+  const world = createWorld(AUTOMATIC);
+  await withRoles(world, 'a', 8);
+  await world.wait((await world.join('b', { ttl: '5m' })).schedule('job', RARELY, idle).ready);
+  const b = await withRoles(world, 'b', 8);
+  await world.advance('12s');
+  expect(b.led()).toBe(4);
+});
+
+test.each([3, 5, 7])("one role's flapping candidate moves none of %i others to and fro", async (count) => {
+  const world = createWorld(AUTOMATIC);
+  const nodes = [await withRoles(world, 'a', count), await withRoles(world, 'b', count), await world.join('c')];
+  for (const node of nodes) node.role('x');
+  await world.advance('30s');
+  const revoked = [];
+  for (const node of nodes) node.on('revoked', ({ role }) => role === 'x' || revoked.push(role));
+  for (let flap = 0; flap < 20; flap++) {
+    nodes[2].setReady(flap % 2 === 1);
+    await world.advance(3700);
+  }
+  expect(revoked).toEqual([]);
+});
+
 test('a node that keeps stalling gets its share between stalls', async () => {
   const world = createWorld(AUTOMATIC);
   const [a, b] = [await withRoles(world, 'a', 8), await withRoles(world, 'b', 8)];

@@ -149,13 +149,16 @@ describe('after crashes', () => {
     expect([column('data')[0], (await timers.get('k')).state]).toEqual(['mended', 'waiting']);
   });
 
-  test('no other suspect starts beside what may be the last run of a slow one', async () => {
+  test.each([
+    [0, ['k0']],
+    [10, ['k0', 'k1']],
+  ])("no other suspect starts beside a slow one's last run; retry: %i", async (retry, keys) => {
     const { timers, join, column, world } = await createFleet({ ttl: 1000 });
     const progress = { cursor: 0, crashes: 5 };
     await timers.import([0, 1].map((index) => ({ key: `k${index}`, at: at(index), progress })));
-    await join('a', {}, () => world.sleep(900_000), { ttl: '10m' });
+    await join('a', { retry }, () => world.sleep(900_000), { ttl: '10m' });
     await world.advance('14m');
-    expect(column('key')).toEqual(['k0']);
+    expect(column('key')).toEqual(keys);
   });
 
   test("a slow suspect holds back another set's for ten seconds, and no longer", async () => {
