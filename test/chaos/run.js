@@ -59,8 +59,9 @@ async function injectFaults({ server, members, record }, { seed, durationMs, gap
     const target = shared[on] ?? pick(among?.({ members, mortals }) ?? members);
     // The first of each kind outlasts a session. Later ones may end on either side of its deadline.
     const ms = Math.round(ttlMs * (first ? 1.4 : 0.3 + 1.9 * random()));
-    await until(() => !target.busy && target.ready !== false, `the ${on} to be ready for a fault`, 600_000);
-    if (now() >= endsAt) break;
+    const isReady = () => failure || (!target.busy && target.ready !== false);
+    await until(isReady, `the ${on} to be ready for a fault`, 600_000);
+    if (failure || now() >= endsAt) break;
     target.busy = true;
     record('fault', { name, life: target.life, ms });
     const injected = inject({ server, member: target, mortals, ms, pick });
