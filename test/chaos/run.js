@@ -170,7 +170,8 @@ export async function runChaos(server, folder, options, disturb) {
     const observing = observe();
     await until(() => members.every(({ ready }) => ready), 'every node', HEAL_LIMIT_MS);
     // Ticks are accounted for from a job's first record on.
-    await healed();
+    const { owed } = await healed();
+    if (owed.length > 0) throw new Error(`Before any fault, these had not begun: ${owed.join(', ')}`);
     record('begin', { ...options, epochMs, lossy: server.lossy });
     await (disturb ?? injectFaults)({ server, members, record, healed }, options);
     const healing = await healed();
