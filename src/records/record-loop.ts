@@ -1,15 +1,13 @@
 // The one loop under roles, locks and jobs. Each turn takes the records that were woken, has each decide, sends their
 // reads and writes as batches, and hands each its outcome.
 import type { SoloistError } from '../base/errors.js';
-import type { Outcome, Write } from '../stores/contract.js';
+import { LATE_CREATE_MS, type Outcome, type Write } from '../stores/contract.js';
 import type { Link } from './link.js';
 import type { Loop, TrackedRecord } from './tracked-record.js';
 
 /** Between turns the first runs start, renewals go out, and the application has the event loop. */
 const STEPS_A_TURN = 250;
 const MOST_IN_FLIGHT = 6;
-/** Far longer than a connection that its client has dropped can still deliver a request. */
-const LATE_CREATE_MS = 3_600_000;
 
 type Tracked = TrackedRecord<unknown>;
 

@@ -15,6 +15,8 @@ import type { Runtime } from '../base/runtime.js';
 export const MAX_KEY_BYTES = 256;
 /** A value is well-formed Unicode text without NUL, and is not empty. */
 export const MAX_VALUE_BYTES = 192 * 1024;
+/** A create can land whenever its key is absent. This is far longer than a connection can still deliver one. */
+export const LATE_CREATE_MS = 3_600_000;
 
 /** Opaque. A stale version never applies, even after its record was deleted and created again. */
 export type Version = string | number;

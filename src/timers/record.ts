@@ -163,6 +163,9 @@ export const RESTING = {
   failed: { lane: 'F', at: 0 },
 } as const satisfies Record<string, Slot>;
 
+/** A record that is no timer, and gives its key a version. If its writer goes no further, a node that handles the set deletes it. */
+export const PLACEHOLDER: TimerRecord = { spec: { at: 0 }, cursor: 0, deleted: true };
+
 /** One crash is most likely another's fault. */
 export const SUSPECT_AFTER_CRASHES = 2;
 const LATEST_SLOT = 10 ** 15 - 1;
@@ -203,6 +206,11 @@ export interface Seen {
 export function see(key: string, record: StoredRecord | undefined): Seen {
   const timer = record && TIMERS.read(record);
   return { key, version: record?.version, timer, slot: timer ? slotOf(key, timer) : record && RESTING.failed };
+}
+
+/** The record as a write that has applied left it. */
+export function written(key: string, timer: TimerRecord | undefined, version: Seen['version']): Seen {
+  return { key, version: timer && version, timer, slot: timer && slotOf(key, timer) };
 }
 
 export const isCorrupt = ({ version, timer }: Seen) => version !== undefined && !timer;

@@ -17,7 +17,7 @@ import { unlessSpent } from './edits.js';
 import type { Held } from './held.js';
 import type { WorkerSettings } from './options.js';
 import { abandon, claim, type Ending, end, giveBack, type Step } from './plan.js';
-import { type Claim, corruptTimer, RESTING, type Seen, see, slotOf, type TimerRecord } from './record.js';
+import { type Claim, corruptTimer, PLACEHOLDER, RESTING, type Seen, see, type TimerRecord, written } from './record.js';
 import { TimerAttempt } from './run.js';
 import type { TimerStore } from './timer-store.js';
 import type { TimerHandler } from './types.js';
@@ -47,11 +47,6 @@ function unreadableSchedule(set: string, key: string, spec: Spec): SoloistError 
 }
 
 const sameSlot = (a: Slot, b: Slot | undefined) => a.lane === b?.lane && a.at === b.at;
-
-/** The record as a write that has applied left it. */
-function written(key: string, timer: TimerRecord | undefined, version: Seen['version']): Seen {
-  return { key, version: timer && version, timer, slot: timer && slotOf(key, timer) };
-}
 
 export class Runner {
   readonly attempts = new Set<TimerAttempt>();
@@ -232,10 +227,8 @@ export class Runner {
       return outcome;
     }
     // An entry goes only with a write of its record, so one is made, and deleted again.
-    const timer = { spec: { at: 0 }, cursor: 0, deleted: true };
-    const made = await store.write({ ...seen, slot: from }, timer);
-    if (made.status !== 'applied') return made;
-    return store.write({ key, version: made.version, timer, slot: RESTING.running }, undefined);
+    const made = await store.write({ ...seen, slot: from }, PLACEHOLDER);
+    return made.status === 'applied' ? store.write(written(key, PLACEHOLDER, made.version), undefined) : made;
   }
 
   /** Keeps the record's content, as far as the store can be given it. */

@@ -1,9 +1,19 @@
 // One process's reads and writes of timers, and the hints that tell nodes of one that is due before their next poll.
 import type { Link } from '../records/link.js';
 import { StoreClock } from '../session/store-clock.js';
-import type { Outcome, Slot } from '../stores/contract.js';
+import { LATE_CREATE_MS, type Outcome, type Slot } from '../stores/contract.js';
 import { setOf } from '../stores/timers/keys.js';
-import { type Seen, see, slotOf, TIMERS, type TimerRecord, WAITING_LANES } from './record.js';
+import {
+  isOneOff,
+  PLACEHOLDER,
+  type Seen,
+  see,
+  slotOf,
+  TIMERS,
+  type TimerRecord,
+  WAITING_LANES,
+  written,
+} from './record.js';
 
 /** A process that is no node reads the store's clock again after this long. */
 const CLOCK_KEPT_MS = 10_000;
@@ -26,6 +36,13 @@ interface List {
 async function afterLists(lists: readonly List[], sharesKey: (keys: Keys) => boolean): Promise<void> {
   for (const { keys, done } of lists) if (sharesKey(await keys)) await done;
 }
+
+/**
+ * While a create is on its way, another process can create the same timer, and its tick can run and leave no record. The
+ * create would then land with a cursor from before that tick. A replace cannot, so such a timer replaces a placeholder.
+ */
+const mayTickBeforeCreated = (timer: TimerRecord, now: number) =>
+  !isOneOff(timer) && (timer.due ?? Infinity) < now + LATE_CREATE_MS;
 
 /** The set and the slot that a hinted key names, if it is a timer's hint. */
 export function readHint(key: string): [set: string, slot: Slot] | undefined {
@@ -139,17 +156,20 @@ export class TimerStore {
     const record = await this.link.get(key);
     const calledAt = await time;
     for (let seen = see(key, record); ; ) {
-      const timer = edit(seen, Math.max(calledAt, this.#syncedNow()), calledAt);
+      const now = Math.max(calledAt, this.#syncedNow());
+      const timer = edit(seen, now, calledAt);
       if (timer ? timer === seen.timer : seen.version === undefined) return seen;
-      const outcome = await this.write(seen, timer);
+      const reserves = seen.version === undefined && timer && mayTickBeforeCreated(timer, now);
+      const outcome = await this.write(seen, reserves ? PLACEHOLDER : timer);
       if (outcome.status === 'unknown') throw outcome.error;
-      if (outcome.status === 'applied') {
+      if (outcome.status === 'conflict') seen = see(key, outcome.current);
+      else if (reserves) seen = written(key, PLACEHOLDER, outcome.version);
+      else {
         // The hint is waited for, since the caller may close or exit next.
         const hinted = timer && this.hint(key, slotOf(key, timer));
         if (hinted) await hinted;
         return seen;
       }
-      seen = see(key, outcome.current);
     }
   }
 

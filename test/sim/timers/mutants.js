@@ -24,8 +24,8 @@ export const MUTANTS = [
   {
     name: 'a result that overwrites what was set meanwhile',
     check: 'old-time',
-    text: 'if (outcome.status === "conflict") seen = see(key, outcome.current);',
-    replacement: 'if (outcome.status === "conflict") seen = { ...see(key, outcome.current), timer };',
+    text: 'else await store.link.recover(outcome.error, ++failures);',
+    replacement: 'else await store.link.recover(outcome.error, ++failures); seen = { ...seen, timer };',
   },
   {
     name: 'a run that starts on a claim in doubt',

@@ -19,6 +19,50 @@ test.each([
   expect(column('tick')).toEqual([1000]);
 });
 
+describe.each(['set', 'setMany'])('a slow %s of a timer that another process creates too', (method) => {
+  const call = (timers, timer) =>
+    method === 'set' ? timers.set('k', timer) : timers.setMany([{ key: 'k', ...timer }]);
+
+  // Whichever of its writes is the slow one.
+  test.each([
+    [{ endAt: at(1000) }, 1],
+    [{ endAt: at(1000) }, 2],
+    [{}, 1],
+    [{}, 2],
+  ])('repeats no tick that has left no record: %o, write %i', async (bounds, slowWrite) => {
+    const { timers, join, column, until, world, client } = await createFleet();
+    const other = (await join('a')).timers('t');
+    const schedule = { every: 1000, ...bounds };
+    await until(900);
+    let writes = 0;
+    client.link.intercept = (operation, _args, send) =>
+      operation === 'write' && ++writes === slowWrite ? world.sleep(300).then(send) : send();
+    const slow = call(timers, schedule);
+    await until(950);
+    await other.set('k', schedule);
+    await until(1100);
+    await other.delete('k');
+    await until(2500);
+    await slow;
+    expect(column('tick').filter((tick) => tick === 1000)).toEqual([1000]);
+    if (bounds.endAt) expect((await client.admin.status()).timers).toMatchObject([{ stored: 0 }]);
+  });
+
+  test('leaves nothing that shows or stays, if its first write lands after it has failed', async () => {
+    const { timers, join, runs, until, world, client } = await createFleet();
+    await join('a');
+    const late = [];
+    client.link.intercept = (operation, _args, send) =>
+      operation === 'write' && late.push(send) ? Promise.reject(new Error('no answer')) : send();
+    await expect(world.wait(call(timers, { every: 1000 }))).rejects.toMatchObject({ code: 'SOLOIST_UNREACHABLE' });
+    client.heal();
+    for (const send of late) await send();
+    expect([await timers.get('k'), await all(timers.list()), await all(timers.export())]).toEqual([undefined, [], []]);
+    await until(30_000);
+    expect([runs, (await client.admin.status()).timers]).toMatchObject([[], [{ stored: 0 }]]);
+  });
+});
+
 test('an older export, imported over a timer that has changed since, repeats no tick', async () => {
   const { timers, join, column, until } = await createFleet();
   await join('a', { catchUp: 'all' });
