@@ -163,8 +163,14 @@ export const RESTING = {
   failed: { lane: 'F', at: 0 },
 } as const satisfies Record<string, Slot>;
 
-/** A record that is no timer, and gives its key a version. If its writer goes no further, a node that handles the set deletes it. */
-export const PLACEHOLDER: TimerRecord = { spec: { at: 0 }, cursor: 0, deleted: true };
+/** A record that is no timer, and gives its key a version. Nodes delete it once its cursor has passed. */
+export const placeholder = (until: number, set?: string): TimerRecord => ({
+  set,
+  spec: { at: 0 },
+  cursor: until,
+  deleted: true,
+});
+export const isPlaceholder = ({ deleted, run, untold }: TimerRecord) => !!deleted && !run && !untold;
 
 /** One crash is most likely another's fault. */
 export const SUSPECT_AFTER_CRASHES = 2;

@@ -17,7 +17,17 @@ import { unlessSpent } from './edits.js';
 import type { Held } from './held.js';
 import type { WorkerSettings } from './options.js';
 import { abandon, claim, type Ending, end, giveBack, type Step } from './plan.js';
-import { type Claim, corruptTimer, PLACEHOLDER, RESTING, type Seen, see, type TimerRecord, written } from './record.js';
+import {
+  type Claim,
+  corruptTimer,
+  isPlaceholder,
+  placeholder,
+  RESTING,
+  type Seen,
+  see,
+  type TimerRecord,
+  written,
+} from './record.js';
 import { TimerAttempt } from './run.js';
 import type { TimerStore } from './timer-store.js';
 import type { TimerHandler } from './types.js';
@@ -112,6 +122,7 @@ export class Runner {
     const { timer } = seen;
     if (held.has(key)) return undefined;
     if (!timer || !sameSlot(RESTING.running, seen.slot)) return this.#repair(entry, RESTING.running, seen);
+    if (isPlaceholder(timer) && node.clock.now() < timer.cursor) return undefined;
     const { run, untold } = timer;
     const owner = untold?.by ?? run?.session;
     if (owner !== undefined && owner !== session.id && node.liveness.of(owner) !== 'dead') return undefined;
@@ -227,8 +238,9 @@ export class Runner {
       return outcome;
     }
     // An entry goes only with a write of its record, so one is made, and deleted again.
-    const made = await store.write({ ...seen, slot: from }, PLACEHOLDER);
-    return made.status === 'applied' ? store.write(written(key, PLACEHOLDER, made.version), undefined) : made;
+    const timer = placeholder(0);
+    const made = await store.write({ ...seen, slot: from }, timer);
+    return made.status === 'applied' ? store.write(written(key, timer, made.version), undefined) : made;
   }
 
   /** Keeps the record's content, as far as the store can be given it. */

@@ -1,11 +1,12 @@
 // One process's reads and writes of timers, and the hints that tell nodes of one that is due before their next poll.
+import { Batcher } from '../records/batcher.js';
 import type { Link } from '../records/link.js';
 import { StoreClock } from '../session/store-clock.js';
 import { LATE_CREATE_MS, type Outcome, type Slot } from '../stores/contract.js';
 import { setOf } from '../stores/timers/keys.js';
 import {
   isOneOff,
-  PLACEHOLDER,
+  placeholder,
   type Seen,
   see,
   slotOf,
@@ -19,6 +20,8 @@ import {
 const CLOCK_KEPT_MS = 10_000;
 /** Twice the longest pause between polls, unless the store has its own. */
 const SOON_MS = 1000;
+/** How long nodes leave a placeholder alone. It doubles at each try, so that they cannot starve a slow writer. */
+const PLACEHOLDER_MS = 2000;
 const HINT = /^due\/([^/]+)\/(\w)\/(\d+)$/;
 
 type Time = number | Promise<number>;
@@ -41,8 +44,10 @@ async function afterLists(lists: readonly List[], sharesKey: (keys: Keys) => boo
  * While a create is on its way, another process can create the same timer, and its tick can run and leave no record. The
  * create would then land with a cursor from before that tick. A replace cannot, so such a timer replaces a placeholder.
  */
-const mayTickBeforeCreated = (timer: TimerRecord, now: number) =>
-  !isOneOff(timer) && (timer.due ?? Infinity) < now + LATE_CREATE_MS;
+function mayTickBeforeCreated(timer: TimerRecord, now: number): boolean {
+  const { retry, trigger, due = Infinity, jitterMs = 0 } = timer;
+  return !isOneOff(timer) && (!!retry || !!trigger || due - jitterMs < now + LATE_CREATE_MS);
+}
 
 /** The set and the slot that a hinted key names, if it is a timer's hint. */
 export function readHint(key: string): [set: string, slot: Slot] | undefined {
@@ -56,6 +61,8 @@ export class TimerStore {
   readonly link: Link;
   readonly #clock: StoreClock;
   readonly #ownsClock: boolean;
+  /** Readings of the store's time that are taken after they are asked for. `#clock` can lag by a slow reply. */
+  readonly #readings: Batcher<undefined, number>;
   /** The last call on each key that has one in progress. */
   readonly #turns = new Map<string, Promise<unknown>>();
   readonly #lists = new Set<List>();
@@ -70,6 +77,9 @@ export class TimerStore {
     this.link = link;
     this.#clock = clock ?? new StoreClock(link);
     this.#ownsClock = !clock;
+    this.#readings = new Batcher(link.runtime, link.store.maxBatch, async ({ length }) =>
+      Array(length).fill(await link.call('now', () => link.store.now())),
+    );
   }
 
   /** The store's time. It may be awaited late, or never. */
@@ -155,15 +165,21 @@ export class TimerStore {
   async #update(key: string, time: Time, edit: Edit): Promise<Seen> {
     const record = await this.link.get(key);
     const calledAt = await time;
-    for (let seen = see(key, record); ; ) {
+    for (let seen = see(key, record), keptMs = PLACEHOLDER_MS; ; ) {
       const now = Math.max(calledAt, this.#syncedNow());
-      const timer = edit(seen, now, calledAt);
+      let timer = edit(seen, now, calledAt);
+      // A placeholder or a one-off does not say which ticks ran before it, so the new cursor must not lag.
+      if (seen.timer && isOneOff(seen.timer) && timer && !isOneOff(timer)) {
+        timer = edit(seen, Math.max(now, await this.#readings.add(key, undefined)), calledAt);
+      }
       if (timer ? timer === seen.timer : seen.version === undefined) return seen;
-      const reserves = seen.version === undefined && timer && mayTickBeforeCreated(timer, now);
-      const outcome = await this.write(seen, reserves ? PLACEHOLDER : timer);
+      const needsPlaceholder = timer && seen.version === undefined && mayTickBeforeCreated(timer, now);
+      const first = needsPlaceholder ? placeholder(now + keptMs, timer?.set) : undefined;
+      if (first) keptMs *= 2;
+      const outcome = await this.write(seen, first ?? timer);
       if (outcome.status === 'unknown') throw outcome.error;
       if (outcome.status === 'conflict') seen = see(key, outcome.current);
-      else if (reserves) seen = written(key, PLACEHOLDER, outcome.version);
+      else if (first) seen = written(key, first, outcome.version);
       else {
         // The hint is waited for, since the caller may close or exit next.
         const hinted = timer && this.hint(key, slotOf(key, timer));

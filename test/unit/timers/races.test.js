@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { connectAdmin } from '../../../src/index.js';
 import { all, at, createFleet } from './support.js';
 
 test.each([
@@ -61,6 +62,85 @@ describe.each(['set', 'setMany'])('a slow %s of a timer that another process cre
     await until(30_000);
     expect([runs, (await client.admin.status()).timers]).toMatchObject([[], [{ stored: 0 }]]);
   });
+});
+
+test.each([
+  ['no record', {}],
+  ['a one-off in its place', { in: '1d' }],
+])('a set repeats no tick that has left %s, though its reading of the clock was slow', async (_, oneOff) => {
+  const { timers, join, column, until, world } = await createFleet();
+  await join('a');
+  const build = { connect: async ({ store }) => Object.assign(await connectAdmin({ store }), { on() {} }) };
+  const admin = await world.join('admin', { build });
+  const schedule = { every: 1000, endAt: at(1000) };
+  await until(900);
+  admin.link.intercept = (operation, _args, send) =>
+    operation === 'now' ? send().then((now) => world.sleep(300).then(() => now)) : send();
+  const slow = admin.timers('t').set('k', schedule);
+  await until(950);
+  await timers.set('k', schedule);
+  await until(1100);
+  if (oneOff.in) await timers.set('k', oneOff);
+  await until(2500);
+  await slow;
+  expect(column('tick')).toEqual([1000]);
+});
+
+test('a slow set repeats no tick that its own jitter would put off for hours', async () => {
+  const { timers, join, column, until, world, client } = await createFleet();
+  const other = (await join('a')).timers('t');
+  const schedule = { cron: '1 0 0 * * *', timezone: 'UTC', endAt: at(1000) };
+  await until(900);
+  client.link.intercept = (operation, _args, send) => (operation === 'write' ? world.sleep(300).then(send) : send());
+  const slow = timers.set('k', { ...schedule, jitter: '6h' });
+  await until(950);
+  await other.set('k', schedule);
+  await until(2500);
+  await slow;
+  expect([column('tick'), await timers.get('k')]).toEqual([[1000], undefined]);
+});
+
+test("a failed import that lands after it was repeated does not repeat a last tick's retry", async () => {
+  const { timers, join, column, until, world, client } = await createFleet();
+  await join('a');
+  await until(2000);
+  const progress = { cursor: +at(1000), retry: { at: +at(1000), attempt: 2, notBefore: +at(1500) } };
+  const lines = [{ key: 'k', every: '1s', endAt: at(1000), progress }];
+  const late = [];
+  client.link.intercept = (operation, _args, send) =>
+    operation === 'write' && late.push(send) ? Promise.reject(new Error('no answer')) : send();
+  await expect(world.wait(timers.import(lines))).rejects.toMatchObject({ code: 'SOLOIST_UNREACHABLE' });
+  client.heal();
+  await world.wait(timers.import(lines));
+  await until(4000);
+  for (const send of late) await send();
+  await until(6000);
+  expect(column('attempt')).toEqual([2]);
+});
+
+test.each([
+  [250, 2],
+  [1900, 4],
+])('a set whose writes take %i ms ends in %i, however often nodes look for dead runs', async (delayMs, count) => {
+  const { timers, join, world, client } = await createFleet({ ttl: '2s' });
+  for (let index = 0; index < 10; index++) await join(`n${index}`).then(() => world.advance(199));
+  await world.advance('4s');
+  let writes = 0;
+  client.link.intercept = (operation, _args, send) =>
+    operation === 'write' && ++writes ? world.sleep(delayMs).then(send) : send();
+  await world.wait(timers.set('k', { every: '1m' }));
+  expect(writes).toBe(count);
+});
+
+test('a set with a long name keeps it in status when only unfinished creates are stored', async () => {
+  const { world, client } = await createFleet();
+  const name = 'invoices-for-enterprise-tenants';
+  let writes = 0;
+  client.link.intercept = (operation, _args, send) =>
+    operation === 'write' && ++writes > 1 ? Promise.reject(new Error('no answer')) : send();
+  await expect(world.wait(client.timers(name).set('k', { every: '1m' }))).rejects.toThrow('no answer');
+  client.heal();
+  expect((await client.admin.status()).timers).toMatchObject([{ name }]);
 });
 
 test('an older export, imported over a timer that has changed since, repeats no tick', async () => {
