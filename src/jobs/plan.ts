@@ -179,7 +179,7 @@ export class Plan extends Draft {
       if (entry.session === session) {
         // A claim of ours whose reply was lost. It never started, so it is owed as it was.
         this.running = without(this.running, entry);
-        const work = this.#requeue(this.#at.admission && active ? { ...entry, waited: true } : entry, entry.attempt);
+        const work = this.#requeue(this.#at.admission ? { ...entry, ...this.#afterWait() } : entry, entry.attempt);
         if (entry.cancelled) this.cancelQueued(work, now);
       } else if (active && this.#at.runs.isDead(entry.session)) {
         this.running = without(this.running, entry);
@@ -378,7 +378,7 @@ export class Plan extends Draft {
     const { queue } = this;
     const index = queue.findLastIndex((work) => this.#ours(work) && !work.request && !work.attempt);
     const before = queue[index];
-    const open = before && !before.spec && !before.waiting && !before.waited;
+    const open = before && !before.spec && !before.waiting && !before.waited && !before.waitedUntil;
     if (open && timetableOf(this.record.spec).next(before.until ?? before.at) === first) {
       // A catch-up stretch that went on growing would exempt the job from `skip` for good.
       if (before.reason === reason || reason) {
@@ -425,7 +425,8 @@ export class Plan extends Draft {
     for (const work of this.queue) {
       if (work.at > tooOld || work.request || work.attempt || !this.#ours(work)) continue;
       // The first release may add later ticks to an entry that has waited.
-      if (work.waiting || (work.waited && work.until === undefined)) continue;
+      const hasWaited = work.waited || (work.waitedUntil ?? tooOld) > tooOld;
+      if (work.waiting || (hasWaited && work.until === undefined)) continue;
       const missed = ticksOf({ ...work, until: work.until && Math.min(work.until, tooOld) }, this.record);
       this.take(work, missed.last);
       this.logPassed(missed, 'missed', 'it waited longer than catchUpWindow');
@@ -506,13 +507,18 @@ export class Plan extends Draft {
   #endWaits(): void {
     for (const work of this.queue) {
       if (work.waiting?.session !== this.#at.session || work === this.waitsFor) continue;
-      this.#unmark(work, this.#at.active);
+      this.#unmark(work, this.#afterWait());
       this.announce ||= !this.#at.active;
     }
   }
 
-  #unmark(work: Pending, waited = false): void {
-    const unmarked = { ...work, waiting: undefined, waited: waited || undefined };
+  /** A wait must not use up a tick's `catchUpWindow`, but time with no node that could claim it does. */
+  #afterWait(): Partial<Pending> {
+    return this.#at.active ? { waited: true } : { waitedUntil: this.#at.now };
+  }
+
+  #unmark(work: Pending, after?: Partial<Pending>): void {
+    const unmarked = { ...work, waiting: undefined, waited: undefined, ...after };
     this.queue = this.queue.with(this.queue.indexOf(work), unmarked);
   }
 

@@ -41,6 +41,8 @@ export interface Pending {
   readonly waiting?: Waiting | undefined;
   /** A node that goes on claiming has let go of its wait, so `catchUpWindow` does not end it. */
   readonly waited?: boolean | undefined;
+  /** When a node gave the job up during its wait. `catchUpWindow` counts from then. */
+  readonly waitedUntil?: number | undefined;
 }
 
 /** Marks a queued run that a node would start but for a lock, or with no `lock`, for its `maxRuns`. */

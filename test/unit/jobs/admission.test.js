@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { JOBS } from '../../../src/jobs/record.js';
 import { waitingRuns } from '../../../src/jobs/view.js';
-import { aborted, down, never } from '../../support/world.js';
+import { aborted, down, never, START } from '../../support/world.js';
 import { jobWorld } from './support.js';
 
 async function waiting(world, job = 'j') {
@@ -348,4 +348,45 @@ test('bad options are refused', async () => {
     expect(schedule).toThrow(expect.objectContaining({ code: 'SOLOIST_CONFIG' }));
   }
   for (const maxRuns of [0, 1.5, '2', null]) await expect(world.join('b', { maxRuns })).rejects.toThrow(/maxRuns/);
+});
+
+describe.each(['its lock', 'room'])('a tick that has waited for %s past catchUpWindow', (what) => {
+  const options = { at: new Date(START + 1000), catchUpWindow: '5s', lock: what === 'room' ? undefined : 'db' };
+  async function stuck() {
+    const world = jobWorld();
+    const lock = await world.wait((await world.join('holder')).lock('db'));
+    const a = await world.join('a', { maxRuns: 1 });
+    if (what === 'room') a.schedule('hog', { at: new Date(START + 500), strategy: 'race' }, () => world.sleep(61_000));
+    a.job = world.schedule(a, options);
+    await world.advance('1m');
+    expect(await waiting(world)).toHaveLength(1);
+    return { world, a, lock };
+  }
+
+  test.each([
+    ['a pin', (a) => a.admin.pin('j', 'b')],
+    ['a drain', (a) => a.admin.drain('a')],
+    ['a stop', (a) => a.job.stop()],
+  ])('runs on the next node after %s', async (_, move) => {
+    const { world, a, lock } = await stuck();
+    const b = await world.start('b', options);
+    await world.wait(move(a));
+    await world.advance('20s');
+    await world.wait(lock.release());
+    await world.advance('2s');
+    expect([await world.history(b), world.runs.map(({ node }) => node)]).toEqual([['1 succeeded'], ['b']]);
+  });
+
+  test.each([
+    ['3s', '1 succeeded'],
+    ['6s', '1 missed'],
+  ])('with no node for %s, is logged as "%s"', async (gap, entry) => {
+    const { world, a, lock } = await stuck();
+    await world.wait(a.job.stop());
+    await world.wait(lock.release());
+    await world.advance(gap);
+    const b = await world.start('b', options);
+    await world.advance('2s');
+    expect(await world.history(b)).toEqual([entry]);
+  });
 });
