@@ -11,6 +11,7 @@ import { LOCKS, type Sharing } from './line.js';
 import type { HeldLock, Lock } from './lock.js';
 import type { Mutex } from './mutex.js';
 import {
+  type Limits,
   LOCK_OPTIONS,
   type LockOptions,
   type Names,
@@ -29,6 +30,7 @@ interface Scope {
   readonly locks: Locks;
   readonly names: Names;
   readonly sharing: Sharing;
+  readonly request: Request;
   readonly lock: HeldLock;
   readonly reentrant: boolean;
   readonly nested: Set<Promise<unknown>>;
@@ -68,12 +70,12 @@ export class Locks implements Requests {
     const reentrant = oneOf(options.reentrant, 'reentrant', [false, true]);
     const [names, sharing] = [toNames(name), toSharing(options)];
     const outer = this.#enclosing(names, sharing);
-    if (outer && (reentrant || outer.reentrant)) return reenter(outer, names, work);
+    if (outer && (reentrant || outer.reentrant)) return reenter(outer, names, toLimits(options), work);
     if (outer) throw selfWait(names);
 
     const request = this.#request(names, sharing, options);
     const lock = (await request.answer.promise) ?? throwBusy(request);
-    const scope: Scope = { locks: this, names, sharing, lock, reentrant, nested: new Set(), open: true };
+    const scope: Scope = { locks: this, names, sharing, request, lock, reentrant, nested: new Set(), open: true };
     const release = async () => {
       // Nested calls that were not awaited are work under this term too.
       while (scope.nested.size > 0) await Promise.allSettled(scope.nested);
@@ -167,9 +169,19 @@ function checkCovers(outer: Scope, names: Names, { permits, shared }: Sharing): 
   }
 }
 
-async function reenter<T>({ lock, nested }: Scope, names: Names, work: (lock: Lock) => T | Promise<T>): Promise<T> {
-  if (lock.remainingMs === 0) await lock.release();
-  const running = Promise.resolve(lock.narrowedTo(names)).then(work);
+async function reenter<T>(
+  outer: Scope,
+  names: Names,
+  { minHoldMs }: Limits,
+  work: (lock: Lock) => T | Promise<T>,
+): Promise<T> {
+  const { request, lock, nested } = outer;
+  const enter = async () => {
+    if (minHoldMs > 0 && lock.remainingMs > 0) await request.keepFor(minHoldMs);
+    if (lock.remainingMs === 0) await lock.release();
+    return lock.narrowedTo(names);
+  };
+  const running = enter().then(work);
   nested.add(running);
   try {
     return await running;

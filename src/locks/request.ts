@@ -1,6 +1,6 @@
 // One call for a lock: its wait, its term and its release.
 // Several names are taken one at a time, in an order that every node shares, so two calls never wait for each other.
-import { deferred } from '../base/deferred.js';
+import { type Deferred, deferred } from '../base/deferred.js';
 import { formatMs } from '../base/duration.js';
 import { quote, SoloistError } from '../base/errors.js';
 import { compareText } from '../base/hash.js';
@@ -82,6 +82,7 @@ export class Request implements LockOwner {
   #unstick: (() => void) | undefined;
   #heldUntil: number | undefined;
   #removed: Promise<void> | undefined;
+  #ended: Deferred | undefined;
 
   constructor(node: Node, requests: Requests, names: Names, sharing: Sharing, limits: Limits) {
     this.names = names;
@@ -121,6 +122,15 @@ export class Request implements LockOwner {
         else this.#startAgain();
       });
     }
+  }
+
+  /** Lengthens a held lock's `minHold`. Resolves when the store has that, or the lock is given up or lost. */
+  keepFor(minHoldMs: number): Promise<unknown> {
+    const until = Math.max(this.#heldUntil ?? 0, this.#node.clock.now() + minHoldMs);
+    this.#heldUntil = until;
+    const stored = Promise.all(this.#claims.map((claim) => claim.mutex.reserve(claim, until)));
+    this.#ended ??= deferred();
+    return Promise.race([stored, this.#ended.promise]);
   }
 
   grantOf(name: string): Grant {
@@ -231,6 +241,7 @@ export class Request implements LockOwner {
       const removals = this.#claims.map((claim) => claim.mutex.remove(claim, this.#heldUntil));
       this.#removed = removals.length === 1 ? (removals[0] as Promise<void>) : Promise.all(removals).then(() => {});
       this.#requests.ended(this);
+      this.#ended?.resolve();
     }
     return this.#removed;
   }

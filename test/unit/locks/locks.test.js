@@ -144,6 +144,26 @@ describe('nesting', () => {
     expect(await world.wait(outer)).toBe(inner);
   });
 
+  test.each([
+    ['releases', undefined, '5s', 5000],
+    ['releases', '5s', '1s', 5000],
+    ['dies in the work', undefined, '30s', 30_000],
+  ])('keeps the longer minHold if it %s: outer %s, inner %s', async (end, outer, inner, keptMs) => {
+    const { world, a, b } = await pair();
+    const work = () => end === 'releases' || new Promise(() => a.freeze());
+    void a.withLock('n', { reentrant: true, minHold: outer }, () => a.withLock('n', { minHold: inner }, work));
+    await world.advance(keptMs - 500);
+    expect(await b.tryLock('n')).toBeUndefined();
+    await world.advance(1000);
+    expect(await world.wait(b.tryLock('n'))).toBeDefined();
+  });
+
+  test('has its options checked as any other call does', async () => {
+    const { world, a } = await pair();
+    const nested = a.withLock('n', { reentrant: true }, () => a.withLock('n', { wait: 'banana' }, () => {}));
+    await expect(world.wait(nested)).rejects.toMatchObject({ code: 'SOLOIST_CONFIG' });
+  });
+
   test('does not reach a job that happened to be scheduled inside the lock', async () => {
     const { world, a } = await pair();
     const order = [];
