@@ -76,9 +76,13 @@ export class Once {
     const { clock } = this.#node;
     const calledAt = clock.now();
     const first = await this.#peek(key);
-    // A result that came during the wait is this caller's, however soon it expired.
-    const answers = (stored: StoredRecord | undefined) =>
-      hasResult(read(stored), first && first.stored?.version !== stored?.version ? -Infinity : calledAt);
+    const answers = (stored: StoredRecord | undefined) => {
+      const record = read(stored);
+      // A result that came during the wait is this caller's, however soon it expired.
+      if (first && first.stored?.version !== stored?.version) return hasResult(record, -Infinity);
+      // This node's clock may be behind the writer's, but the result was made before it was read.
+      return hasResult(record, Math.max(calledAt, record?.doneAt ?? 0));
+    };
     if (answers(first?.stored)) return read(first?.stored)?.result as T;
 
     let turn: Promise<unknown> | undefined;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { SoloistError } from '../../../src/index.js';
+import { connect, SoloistError } from '../../../src/index.js';
 import { aborted, createWorld, down, never } from '../../support/world.js';
 import { plant } from '../recovery/support.js';
 
@@ -315,4 +315,16 @@ test('nodes that come and go do not bring sweeps closer together', async () => {
     await world.wait(visitor.close());
   }
   expect(sweeps).toBe(2);
+});
+
+test('with keepFor: 0, a later caller runs its own work, though its clock is behind', async () => {
+  const world = createWorld();
+  const a = await world.join('a');
+  // A slow reply leaves a node's reading of the store's clock that much behind.
+  const behind = (store) => ({ ...store, now: async () => (await store.now()) - 50 });
+  const open = (store) => async (options) => behind(await store.open(options));
+  const build = { connect: ({ store, ...rest }) => connect({ ...rest, store: { ...store, open: open(store) } }) };
+  const b = await world.join('b', { build });
+  await a.once('k', { keepFor: 0 }, () => 'old');
+  expect(await b.once('k', { keepFor: 0 }, () => 'new')).toBe('new');
 });
