@@ -19,6 +19,7 @@ import {
   FORMATS,
   type Format,
 } from './config.js';
+import { checkTogether } from './conflicts.js';
 import { readCrontab } from './crontab.js';
 import { type Context, type Draft, type DraftJob, type Entry, MAX_ENTRIES } from './draft.js';
 import { listFiles } from './files.js';
@@ -154,6 +155,7 @@ export async function describe(file: string, parts: readonly Part[], options: Lo
     const { name, writtenName, onFailure, ping } = job;
     jobs.push(defined({ name, writtenName, options: jobOptions, work, onFailure: onFailure || undefined, ping }));
   }
+  checkTogether(draft, jobs);
   const roleNames = new Set(draft.roles.map(({ name }) => name));
   for (const { options: each } of jobs) if (each.role && !roleNames.has(each.role)) each.role = each.role.normalize();
   const followed = new Set(jobs.map((job) => job.options.role));

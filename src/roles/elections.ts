@@ -8,7 +8,7 @@ import type { Work } from '../session/stuck.js';
 import { graceMs, type LeaderWork, RoleElection } from './election.js';
 import type { Fleet } from './fleet.js';
 import { type RebalancePolicy, Rebalancer } from './rebalancer.js';
-import { type Declaration, offersKey, ROLES, type RoleRecord } from './records.js';
+import { type Declaration, offersKey, ROLES, type RoleRecord, shardOfRole } from './records.js';
 
 const NAMED_AT_MOST = 10;
 /** For more records than this, one listing costs less than reading each. */
@@ -83,8 +83,8 @@ export class Elections {
 
   /** Whether the role is a shard of one of this node's sets. */
   isShard(role: string): boolean {
-    const [, set = '', shard] = /^(.+)\/shard-(0|[1-9]\d*)$/s.exec(role) ?? [];
-    return Number(shard) < (this.shardSets.get(set)?.count ?? 0);
+    const [set, shard] = shardOfRole(role);
+    return shard < (this.shardSets.get(set)?.count ?? 0);
   }
 
   /** Whether the role is the own role of one of this node's jobs. */

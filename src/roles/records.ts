@@ -48,6 +48,12 @@ export interface MemberRecord {
 export const MOST_SHARDS = 4096;
 export const shardRole = (set: string, shard: number) => `${set}/shard-${shard}`;
 
+/** The reverse of `shardRole`. The shard is NaN for any other name. */
+export function shardOfRole(role: string): [set: string, shard: number] {
+  const [, set = '', shard] = /^(.+)\/shard-(0|[1-9]\d*)$/s.exec(role) ?? [];
+  return [set, Number(shard)];
+}
+
 export const MEMBERS = new Kind<MemberRecord>(
   'members',
   fields({

@@ -276,3 +276,32 @@ test('warns of a cluster name in decomposed Unicode, which it keeps', async () =
   const { connect, notes } = await yaml('cluster: café\nroles: { a: }'.normalize('NFD'));
   expect([connect.cluster, notes]).toEqual(['café'.normalize('NFD'), [expect.stringContaining('decomposed')]]);
 });
+
+describe('entries that could not run together', () => {
+  const locks = (a, b) => `jobs:
+  a: { every: 2s, command: ./a, lock: ${a} }
+  b: { every: 2s, command: ./b, lock: ${b} }
+`;
+  const beside = (name, more = '') => `shards:
+  s: { count: 2, command: ./s }
+jobs:
+  ${name}: { every: 2s, command: ./a${more} }
+`;
+
+  test.each([
+    [locks('{ name: x, permits: 3 }', 'x'), /^soloist.yaml:3:.*"x" has permits: 1 here, and 3 in the job "a"/],
+    [locks('{ name: x, shared: true }', '{ name: x, permits: 2 }'), /"x" has permits: 2 here, and 1 in the job "a"/],
+    [beside('s/shard-1'), /^soloist.yaml:4:.*has the name of a shard/],
+  ])('are refused: %s', async (text, message) => {
+    expect(await refusal(yaml(text))).toMatch(message);
+  });
+
+  test.each([
+    locks('{ name: x, permits: 1 }', '{ name: x, shared: true }'),
+    locks('{ name: x, permits: 3 }', 'y'),
+    beside('s/shard-2'),
+    beside('s/shard-1', ', strategy: race'),
+  ])('are told from those that can: %s', async (text) => {
+    await expect(yaml(text)).resolves.toMatchObject({ format: 'soloist' });
+  });
+});
