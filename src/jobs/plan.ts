@@ -282,11 +282,12 @@ export class Plan extends Draft {
   }
 
   #tidyProgress(): void {
-    const { lane, runs, session: own } = this.#at;
+    const { lane, runs, session: own, now, policy } = this.#at;
     if (lane && !this.record.lanes?.[lane.id]) this.setProgress(lane.id, lane.start);
     for (const work of this.queue) {
       if (work.lane !== undefined && runs.isDead(work.lane)) this.#drop(work, 'missed', 'its node left');
       else if (work.waiting && runs.isDead(work.waiting.session)) this.#unmark(work);
+      else if (work.waitedUntil) this.#unmark(work, { waited: work.waitedUntil >= now - policy.windowMs || undefined });
     }
     if (!this.record.lanes) return;
     const lanes = Object.entries(this.record.lanes);
@@ -359,7 +360,9 @@ export class Plan extends Draft {
     const queued = this.queue.filter((work) => this.#isCurrent(work));
     const busy = this.running.some((entry) => this.#isCurrent(entry)) || queued.some(({ attempt }) => attempt);
     if (busy) return 'an earlier run was still going';
-    return queued.some(({ waiting }) => waiting) ? 'an earlier run was still waiting to start' : undefined;
+    return queued.some(({ waiting, waited }) => waiting || waited)
+      ? 'an earlier run was still waiting to start'
+      : undefined;
   }
 
   #makeWay(): void {
@@ -378,7 +381,7 @@ export class Plan extends Draft {
     const { queue } = this;
     const index = queue.findLastIndex((work) => this.#ours(work) && !work.request && !work.attempt);
     const before = queue[index];
-    const open = before && !before.spec && !before.waiting && !before.waited && !before.waitedUntil;
+    const open = before && !before.spec && !before.waiting && !before.waited;
     if (open && timetableOf(this.record.spec).next(before.until ?? before.at) === first) {
       // A catch-up stretch that went on growing would exempt the job from `skip` for good.
       if (before.reason === reason || reason) {
@@ -425,8 +428,7 @@ export class Plan extends Draft {
     for (const work of this.queue) {
       if (work.at > tooOld || work.request || work.attempt || !this.#ours(work)) continue;
       // The first release may add later ticks to an entry that has waited.
-      const hasWaited = work.waited || (work.waitedUntil ?? tooOld) > tooOld;
-      if (work.waiting || (hasWaited && work.until === undefined)) continue;
+      if (work.waiting || (work.waited && work.until === undefined)) continue;
       const missed = ticksOf({ ...work, until: work.until && Math.min(work.until, tooOld) }, this.record);
       this.take(work, missed.last);
       this.logPassed(missed, 'missed', 'it waited longer than catchUpWindow');
@@ -518,7 +520,7 @@ export class Plan extends Draft {
   }
 
   #unmark(work: Pending, after?: Partial<Pending>): void {
-    const unmarked = { ...work, waiting: undefined, waited: undefined, ...after };
+    const unmarked = { ...work, waiting: undefined, waited: undefined, waitedUntil: undefined, ...after };
     this.queue = this.queue.with(this.queue.indexOf(work), unmarked);
   }
 

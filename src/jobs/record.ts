@@ -41,7 +41,7 @@ export interface Pending {
   readonly waiting?: Waiting | undefined;
   /** A node that goes on claiming has let go of its wait, so `catchUpWindow` does not end it. */
   readonly waited?: boolean | undefined;
-  /** When a node gave the job up during its wait. `catchUpWindow` counts from then. */
+  /** When a node gave the job up during its wait. If the next comes within `catchUpWindow` of that, the run has `waited`. */
   readonly waitedUntil?: number | undefined;
 }
 

@@ -390,3 +390,33 @@ describe.each(['its lock', 'room'])('a tick that has waited for %s past catchUpW
     expect(await world.history(b)).toEqual([entry]);
   });
 });
+
+describe('a waiting tick that is taken up after a restart', () => {
+  async function restart(options, handler, lockAt, closeAt, heldOn) {
+    const world = jobWorld();
+    const all = { every: '10s', catchUpWindow: '5s', lock: 'db', ...options };
+    const holder = await world.join('holder');
+    const a = (await world.start('a', all, handler)).on('runEnded', () => {});
+    await world.advance(lockAt);
+    const lock = await world.wait(holder.lock('db'));
+    await world.advance(closeAt - lockAt);
+    await world.wait(a.close());
+    await world.advance('2s');
+    await world.start('b', all, handler);
+    await world.advance(heldOn);
+    await world.wait(lock.release());
+    await world.advance(500);
+    return world.ticks();
+  }
+
+  test('still has later ticks skipped', async () => {
+    expect(await restart({}, undefined, 1000, 59_000, '2s')).toEqual([10]);
+  });
+
+  test('outlasts a retry that is now ahead of it', async () => {
+    const failsFirst = ({ attempt, scheduledAt }) =>
+      attempt === 1 && +scheduledAt === START + 10_000 && Promise.reject(new Error('no'));
+    const options = { overlap: 'allow', retry: { attempts: 2, backoff: '15s' } };
+    expect(await restart(options, failsFirst, 12_000, 24_000, '7s')).toContain(20);
+  });
+});
