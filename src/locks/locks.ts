@@ -1,9 +1,11 @@
 // All the locks of one node: nesting and shutdown.
 import { type Deferred, deferred } from '../base/deferred.js';
+import { toMs } from '../base/duration.js';
 import { configError, quote, SoloistError } from '../base/errors.js';
 import { checkFunction, checkOptions, oneOf } from '../base/input.js';
 import { lockScope } from '../base/lock-scope.js';
 import { closedError } from '../records/link.js';
+import { lostError } from '../session/lease.js';
 import type { Node } from '../session/node.js';
 import type { Work } from '../session/stuck.js';
 import { stoppedError } from '../session/term.js';
@@ -11,7 +13,6 @@ import { LOCKS, type Sharing } from './line.js';
 import type { HeldLock, Lock } from './lock.js';
 import type { Mutex } from './mutex.js';
 import {
-  type Limits,
   LOCK_OPTIONS,
   type LockOptions,
   type Names,
@@ -70,7 +71,8 @@ export class Locks implements Requests {
     const reentrant = oneOf(options.reentrant, 'reentrant', [false, true]);
     const [names, sharing] = [toNames(name), toSharing(options)];
     const outer = this.#enclosing(names, sharing);
-    if (outer && (reentrant || outer.reentrant)) return reenter(outer, names, toLimits(options), work);
+    if (outer && (reentrant || outer.reentrant))
+      return reenter(outer, names, toMs(options.minHold ?? 0, 'minHold'), work);
     if (outer) throw selfWait(names);
 
     const request = this.#request(names, sharing, options);
@@ -172,14 +174,15 @@ function checkCovers(outer: Scope, names: Names, { permits, shared }: Sharing): 
 async function reenter<T>(
   outer: Scope,
   names: Names,
-  { minHoldMs }: Limits,
+  minHoldMs: number,
   work: (lock: Lock) => T | Promise<T>,
 ): Promise<T> {
   const { request, lock, nested } = outer;
   const enter = async () => {
     if (minHoldMs > 0 && lock.remainingMs > 0) await request.keepFor(minHoldMs);
-    if (lock.remainingMs === 0) await lock.release();
-    return lock.narrowedTo(names);
+    if (lock.remainingMs > 0) return lock.narrowedTo(names);
+    await lock.release();
+    throw lostError('it was released before the nested work began');
   };
   const running = enter().then(work);
   nested.add(running);

@@ -130,7 +130,8 @@ export class Request implements LockOwner {
     this.#heldUntil = until;
     const stored = Promise.all(this.#claims.map((claim) => claim.mutex.reserve(claim, until)));
     this.#ended ??= deferred();
-    return Promise.race([stored, this.#ended.promise]);
+    const { lease } = (this.#claims[0] as NameClaim).session as Session;
+    return lease.whileValid(Promise.race([stored, this.#ended.promise]));
   }
 
   grantOf(name: string): Grant {

@@ -158,10 +158,33 @@ describe('nesting', () => {
     expect(await world.wait(b.tryLock('n'))).toBeDefined();
   });
 
-  test('has its options checked as any other call does', async () => {
+  test.each([{ wait: -5 }, { maxHold: 0 }, { minHold: '10s', maxHold: '5s' }])(
+    'does not refuse inner limits that have no effect: %o',
+    async (options) => {
+      const { world, a } = await pair();
+      expect(await world.wait(a.withLock('n', { reentrant: true }, () => a.withLock('n', options, () => 1)))).toBe(1);
+    },
+  );
+
+  test('gives up an inner minHold that cannot be stored, also once the lock has been asked to end', async () => {
     const { world, a } = await pair();
-    const nested = a.withLock('n', { reentrant: true }, () => a.withLock('n', { wait: 'banana' }, () => {}));
-    await expect(world.wait(nested)).rejects.toMatchObject({ code: 'SOLOIST_CONFIG' });
+    const inner = () => a.withLock('n', { minHold: '1s' }, () => expect.unreachable());
+    const call = a.withLock('n', { reentrant: true }, () => world.sleep(1000).then(inner));
+    await world.advance(500);
+    a.cut();
+    await world.advance(600);
+    const closed = a.close();
+    await expect(world.wait(call)).rejects.toMatchObject({ code: 'SOLOIST_LOST' });
+    await world.wait(closed);
+  });
+
+  test('starts no inner work if the lock is released while its minHold is being stored', async () => {
+    const { world, a } = await pair();
+    const call = a.withLock('n', { reentrant: true }, async (lock) => {
+      a.link.intercept = (operation, _args, send) => (operation === 'write' ? world.sleep(50).then(send) : send());
+      await Promise.all([a.withLock('n', { minHold: 10 }, () => {}), world.sleep(20).then(() => lock.release())]);
+    });
+    await expect(world.wait(call)).rejects.toMatchObject({ code: 'SOLOIST_LOST' });
   });
 
   test('does not reach a job that happened to be scheduled inside the lock', async () => {
