@@ -78,8 +78,9 @@ export class Once {
     const first = await this.#peek(key);
     const answers = (stored: StoredRecord | undefined) => {
       const record = read(stored);
+      if (!first) return hasResult(record, calledAt);
       // A result that came during the wait is this caller's, however soon it expired.
-      if (first && first.stored?.version !== stored?.version) return hasResult(record, -Infinity);
+      if (first.stored?.version !== stored?.version) return hasResult(record, -Infinity);
       // This node's clock may be behind the writer's, but the result was made before it was read.
       return hasResult(record, Math.max(calledAt, record?.doneAt ?? 0));
     };

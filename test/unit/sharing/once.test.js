@@ -328,3 +328,15 @@ test('with keepFor: 0, a later caller runs its own work, though its clock is beh
   await a.once('k', { keepFor: 0 }, () => 'old');
   expect(await b.once('k', { keepFor: 0 }, () => 'new')).toBe('new');
 });
+
+test('with keepFor: 0, a waiter whose first read failed still gets the result', async () => {
+  const [world, a, b] = await pair();
+  const first = a.once('k', { keepFor: 0 }, () => world.sleep(5000).then(() => 'a'));
+  await world.advance(100);
+  b.link.intercept = (_operation, args, send) => {
+    if (!JSON.stringify(args).includes('once/k')) return send();
+    b.heal();
+    return Promise.reject(down());
+  };
+  expect(await world.wait(Promise.all([first, b.once('k', { keepFor: 0 }, () => 'b')]))).toEqual(['a', 'a']);
+});
