@@ -39,8 +39,16 @@ export interface Setting {
   readonly restored?: Partial<Progress & Pick<TimerRecord, 'paused'>> | undefined;
 }
 
+/** A one-off's cursor is at its instant, or just before. Any other is from before its line was given a new time. */
+function restoredOf({ definition: { spec }, restored }: Setting): Setting['restored'] {
+  const cursor = restored?.cursor;
+  if (!('at' in spec) || cursor === undefined || cursor === spec.at || cursor === spec.at - 1) return restored;
+  return { paused: restored?.paused, last: restored?.last };
+}
+
 export function set(name: string, stored: TimerRecord | undefined, setting: Setting, now: number) {
-  const { definition, relative, restored } = setting;
+  const { definition, relative } = setting;
+  const restored = restoredOf(setting);
   const { spec } = definition;
   const old = stored?.deleted ? undefined : stored;
   if (old && sameDefinition(old, definition)) {
@@ -70,7 +78,7 @@ export function set(name: string, stored: TimerRecord | undefined, setting: Sett
   const isBehind = outdated && restored?.cursor !== undefined;
   const caughtUp = isBehind && { cursor: stored.cursor, queuedTo: undefined, retry: undefined, trigger: fresh.trigger };
   const timer = whole(Object.assign(fresh, definition), caughtUp ? { ...restored, ...caughtUp } : restored);
-  // An exported one-off that has no run in hand is still owed, at whatever time its line has been given.
+  // An exported one-off that has no run in hand is still owed.
   const owed = 'at' in spec && !timer.retry && !timer.trigger && !timer.failed;
   return unlessSpent(retimed(name, owed && restored ? { ...timer, cursor: spec.at - 1 } : timer));
 }
@@ -105,6 +113,12 @@ export function trigger(name: string, timer: TimerRecord, now: number, request: 
   // A second run of a one-off that is under way would have another id, so no idempotency key could stop it.
   if ('at' in spec && run && !run.replaced) return timer;
   if ('at' in spec && retry) return { ...timer, retry: { ...retry, reason: 'trigger' } };
+  if ('at' in spec && failed) {
+    // Its work may have been done in part, so it keeps the id and the instant that it had.
+    const [at = spec.at, , , , , , detail] = (timer.due === undefined && timer.last) || [];
+    const again = { at, request: detail?.request, reason: 'trigger', notBefore: now } as const;
+    return retimed(name, { ...timer, cursor: spec.at, retry: again, failed: undefined });
+  }
   return retimed(name, {
     ...timer,
     cursor: 'at' in spec ? spec.at : failed ? pastDue(name, timer, now) : cursor,

@@ -54,7 +54,7 @@ export function toRequest(options: TimerOptions, known: readonly string[], now: 
   checkOptions(options, known, 'A timer');
   const timing = toTiming(options);
   const restored = toRestored(options as ExportedTimer);
-  if (typeof timing !== 'number' && !restored) checkFires(timing, now);
+  if (typeof timing !== 'number' && restored?.cursor === undefined) checkFires(timing, now);
   const startAt = options.startAt === undefined ? undefined : toInstant(options.startAt, 'startAt');
   const endAt = options.endAt === undefined ? undefined : toInstant(options.endAt, 'endAt');
   if ((endAt ?? Infinity) < (startAt ?? -Infinity)) throw configError('endAt: is before startAt.', 'Check both.');

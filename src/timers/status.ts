@@ -7,6 +7,7 @@ import type { Link } from '../records/link.js';
 import type { Finding } from '../stores/contract.js';
 import { HANDLERS, sessionOf } from './handlers.js';
 import { RESTING, setId, TIMERS, WAITING_LANES } from './record.js';
+import { pages } from './timer-set.js';
 import type { TimerSetStatus } from './types.js';
 
 /** A set is behind once its oldest due timer has waited this long. */
@@ -14,13 +15,22 @@ export const BEHIND_MS = 60_000;
 const NAMED_AT_MOST = 5;
 /** Leaves the store's connections to other work, however many sets there are. */
 const SETS_AT_A_TIME = 8;
+const MOST_READ_FOR_NAME = 2000;
 const NEARLY_FULL = 0.8;
 
-/** A name that is too long for a key is in the set's records. */
+/** A name that is too long for a key is in the set's records. If they are corrupt, the set goes by its id. */
 async function nameOfSet(link: Link, set: string): Promise<string> {
   if (!set.startsWith('~')) return set;
-  const page = await link.call('listTimers', () => link.store.listTimers({ set, prefix: '', limit: 10 }));
-  return page.map(({ record }) => record && TIMERS.read(record)?.set).find((name) => typeof name === 'string') ?? set;
+  let read = 0;
+  for await (const page of pages(link, { set, prefix: '' })) {
+    for (const { record } of page) {
+      const name = record && TIMERS.read(record)?.set;
+      if (typeof name === 'string') return name;
+    }
+    read += page.length;
+    if (read >= MOST_READ_FOR_NAME) break;
+  }
+  return set;
 }
 
 async function summarise(link: Link, set: string, until: number) {

@@ -103,9 +103,13 @@ export class TimerStore {
     return this.#syncedNow();
   }
 
-  /** One reading of a coarse clock can be a whole step behind, and a timer must not be early. */
   #syncedNow(): number {
-    return this.#clock.now() + (this.#ownsClock ? this.link.store.clockResolutionMs - 1 : 0);
+    return this.#roundedUp(this.#clock.now());
+  }
+
+  /** One reading of a coarse clock can be a whole step behind, and a timer must not be early. A node has many readings. */
+  #roundedUp(time: number): number {
+    return time + (this.#ownsClock ? this.link.store.clockResolutionMs - 1 : 0);
   }
 
   /** For checks that need no store call. Until a process that is no node has read the store's clock, it has only its own. */
@@ -170,7 +174,7 @@ export class TimerStore {
       let timer = edit(seen, now, calledAt);
       // A placeholder or a one-off does not say which ticks ran before it, so the new cursor must not lag.
       if (seen.timer && isOneOff(seen.timer) && timer && !isOneOff(timer)) {
-        timer = edit(seen, Math.max(now, await this.#readings.add(key, undefined)), calledAt);
+        timer = edit(seen, Math.max(now, this.#roundedUp(await this.#readings.add(key, undefined))), calledAt);
       }
       if (timer ? timer === seen.timer : seen.version === undefined) return seen;
       const needsPlaceholder = timer && seen.version === undefined && mayTickBeforeCreated(timer, now);

@@ -154,8 +154,8 @@ describe('after crashes', () => {
     [10, ['k0', 'k1']],
   ])("no other suspect starts beside a slow one's last run; retry: %i", async (retry, keys) => {
     const { timers, join, column, world } = await createFleet({ ttl: 1000 });
-    const progress = { cursor: 0, crashes: 5 };
-    await timers.import([0, 1].map((index) => ({ key: `k${index}`, at: at(index), progress })));
+    const line = (ms) => ({ key: `k${ms}`, at: at(ms), progress: { cursor: at(ms) - 1, crashes: 5 } });
+    await timers.import([0, 1].map(line));
     await join('a', { retry }, () => world.sleep(900_000), { ttl: '10m' });
     await world.advance('14m');
     expect(column('key')).toEqual(keys);
@@ -176,4 +176,44 @@ describe('after crashes', () => {
     await world.advance(2000);
     expect(runs).toEqual(['k']);
   });
+});
+
+test.each([
+  ['at its time', 1000],
+  ['after an early trigger', 90_000],
+])('a one-off that failed %s keeps its id and instant through a trigger, with new attempts', async (_, ms) => {
+  const { timers, join, column, until } = await createFleet();
+  await join('a', { retry: 1 }, () => Promise.reject(new Error('no')));
+  await timers.set('k', { at: at(ms) });
+  if (ms > 1000) await timers.trigger('k');
+  for (const time of [10_000, 20_000]) {
+    await until(time);
+    expect((await timers.get('k')).state).toBe('failed');
+    await timers.pause('k');
+    await timers.trigger('k');
+  }
+  await until(100_000);
+  expect(column('attempt')).toEqual([1, 2, 1, 2, 1, 2]);
+  expect([new Set(column('id')).size, new Set(column('tick')).size]).toEqual([1, 1]);
+});
+
+test.each([
+  ['owed a retry', 1500],
+  ['had failed', 5000],
+])('an exported one-off that %s runs only at the time that its line is given', async (_, exportAt) => {
+  const source = await createFleet();
+  await source.join('a', { retry: 1 }, () => Promise.reject(new Error('no')));
+  await source.timers.set('k', { at: at(1000) });
+  await source.until(exportAt);
+  const [line] = await all(source.timers.export());
+  const { timers, join, runs, until } = await createFleet();
+  await join('a');
+  await timers.import([{ ...line, at: at(9000) }]);
+  await until(20_000);
+  expect(runs).toMatchObject([{ tick: 9000, now: 9000, attempt: 1 }]);
+});
+
+test('a line with no progress is refused if it never fires, paused or not', async () => {
+  const { timers } = await createFleet();
+  await expect(timers.import([{ key: 'k', cron: '0 9 30 2 *', paused: false }])).rejects.toThrow('never fires');
 });

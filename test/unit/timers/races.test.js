@@ -230,3 +230,31 @@ describe.each([0, 1000])('a list that sets a timer as it is, behind %i new ones'
     expect(await timers.get('k')).toBeUndefined();
   });
 });
+
+test('a set repeats no tick on a store whose clock is coarse, and slow to read', async () => {
+  const { timers, join, column, until, world } = await createFleet();
+  await join('a');
+  const coarse = (store) => ({
+    ...store,
+    clockResolutionMs: 1000,
+    now: async () => Math.floor((await store.now()) / 1000) * 1000,
+  });
+  async function connect({ store }) {
+    const open = async (options) => coarse(await store.open(options));
+    return Object.assign(await connectAdmin({ store: { ...store, open } }), { on() {} });
+  }
+  const admin = await world.join('admin', { build: { connect } });
+  const schedule = { every: 1500, endAt: at(1500) };
+  await until(900);
+  admin.link.intercept = (operation, _args, send) => {
+    if (operation !== 'now') return send();
+    admin.heal();
+    return send().then((now) => world.sleep(800).then(() => now));
+  };
+  const slow = admin.timers('t').set('k', schedule);
+  await until(950);
+  await timers.set('k', schedule);
+  await until(4000);
+  await slow;
+  expect(column('tick')).toEqual([1500]);
+});
