@@ -1,5 +1,6 @@
 // What the command prints. All text from a user or a store passes through `plain` or `paint` on its way out.
 
+import { fstatSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { styleText } from 'node:util';
 import { clip } from '../base/clip.js';
@@ -28,10 +29,14 @@ export function paint(text: string, colour?: Colour): string {
   return colour && hasColours(process.stdout) ? styleText(colour, plain(text)) : plain(text);
 }
 
+/** To a file, `process.stdout` takes a write that a full disk has cut short for a whole one. `writeFileSync` throws. */
+export const printsToFile = (): boolean => fstatSync(1).isFile();
+
 /** Prints `value` under --json, and otherwise the blocks of text, which must be escaped already. */
 export function print({ json }: Format, value: unknown, blocks: () => string | string[]): void {
   const text = json ? plain(JSON.stringify(value)) : [blocks()].flat().filter(Boolean).join('\n\n');
-  process.stdout.write(`${text}\n`);
+  if (printsToFile()) writeFileSync(1, `${text}\n`);
+  else process.stdout.write(`${text}\n`);
 }
 
 /** A remark beside the result, on standard error. */

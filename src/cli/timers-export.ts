@@ -1,11 +1,15 @@
 // Writes timers as JSON lines, no faster than they are taken.
+import { writeFileSync } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
+import { firstOf } from '../admin/timer-words.js';
 import { messageOf, quote, SoloistError } from '../base/errors.js';
 import { suggest } from '../base/input.js';
 import { type Shared, withAdmin } from './connection.js';
-import { plain, printError, progress, remark } from './terminal.js';
+import { plain, printError, printsToFile, progress, remark } from './terminal.js';
 
 const CHUNK_LENGTH = 64 * 1024;
+/** What status calls a set whose long name it could not read from its records. */
+const SET_ID = /^~[\w-]{20}$/;
 
 export function exportTimers(flags: Shared & { prefix?: string }, asked: string[]): Promise<number> {
   return withAdmin(flags, async (admin) => {
@@ -24,7 +28,12 @@ export function exportTimers(flags: Shared & { prefix?: string }, asked: string[
 
     async function* chunks() {
       let chunk = '';
-      for (const { name: set } of sets) {
+      for (const { name: set, stored } of sets) {
+        if (SET_ID.test(set) && (await firstOf(admin.timers(set).list(), 1)).rows.length === 0) {
+          const message = `The set ${quote(set)} is left out, as the records that hold its name are corrupt. Export it while a node handles it.`;
+          printError({ code: 'SOLOIST_CORRUPT', message }, flags);
+          corrupt += stored;
+        }
         for await (const timer of admin.timers(set).export({ prefix: flags.prefix })) {
           if ((timer.at ?? timer.cron ?? timer.every) === undefined) {
             const message = `The timer ${quote(timer.key)} in ${quote(set)} is corrupt, and is left out. Set it again, or delete it.`;
@@ -44,7 +53,8 @@ export function exportTimers(flags: Shared & { prefix?: string }, asked: string[
     }
 
     try {
-      await pipeline(chunks, process.stdout, { end: false });
+      if (printsToFile()) for await (const chunk of chunks()) writeFileSync(1, chunk);
+      else await pipeline(chunks, process.stdout, { end: false });
     } catch (error) {
       // The reader has what it wanted, as `head` does, or has its own fault to report.
       if ((error as NodeJS.ErrnoException).code === 'EPIPE') return 0;

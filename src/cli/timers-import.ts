@@ -2,11 +2,14 @@
 import { isUtf8 } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import { constants } from 'node:os';
+import { addAbortSignal } from 'node:stream';
 import { configError, hasCode, messageOf, quote } from '../base/errors.js';
 import { checkName } from '../base/input.js';
 import type { Cluster, ExportedTimer } from '../index.js';
 import { checkKey, IMPORT_OPTIONS, toRequest } from '../timers/options.js';
 import { givenOptions, join, type Shared } from './connection.js';
+import { askedToStop } from './signals.js';
 import { print, printError, progress } from './terminal.js';
 import { linesOf, MAX_LINE_BYTES, parseJson } from './timers-json.js';
 
@@ -34,9 +37,9 @@ function readLine(bytes: Buffer): { set: string; timer: ExportedTimer } | undefi
   return { set: checkName(set, 'timer set'), timer };
 }
 
-async function* read(file: string): AsyncGenerator<Buffer> {
+async function* read(file: string, signal: AbortSignal): AsyncGenerator<Buffer> {
   try {
-    yield* file === '-' ? process.stdin : createReadStream(file);
+    yield* addAbortSignal(signal, file === '-' ? process.stdin : createReadStream(file));
   } catch (cause) {
     throw configError(`${quote(file)} cannot be read (${messageOf(cause).split(',')[0]}).`, 'Check the path.');
   }
@@ -50,6 +53,14 @@ export async function importTimers(flags: Shared & { dryRun?: boolean }, file = 
   const result = { imported: 0, refused: 0, dryRun: Boolean(flags.dryRun) };
   let batch = { firstLine: 1, sets: new Map<string, ExportedTimer[]>(), timers: 0, bytes: 0 };
   let cluster: Cluster | undefined;
+  const stop = new AbortController();
+  // Left to the signal, its node would be reported as dead.
+  void askedToStop().then((signal) => stop.abort(signal));
+
+  function stoppedHere(why: string): string {
+    const stored = result.imported > 0 ? `The ${result.imported} timers before that line are stored. ` : '';
+    return `${place(batch.firstLine)}: The import stopped here. ${flags.dryRun ? '' : stored}${why}`;
+  }
 
   async function store(nextLine: number): Promise<void> {
     try {
@@ -60,9 +71,7 @@ export async function importTimers(flags: Shared & { dryRun?: boolean }, file = 
         await cluster.timers(set).import(timers);
       }
     } catch (error) {
-      const stored = result.imported > 0 ? `The ${result.imported} timers before that line are stored. ` : '';
-      const message = `${place(batch.firstLine)}: The import stopped here. ${stored}${messageOf(error)}`;
-      throw Object.assign(error as Error, { message });
+      throw Object.assign(error as Error, { message: stoppedHere(messageOf(error)) });
     }
     result.imported += batch.timers;
     batch = { firstLine: nextLine, sets: new Map(), timers: 0, bytes: 0 };
@@ -71,7 +80,7 @@ export async function importTimers(flags: Shared & { dryRun?: boolean }, file = 
 
   try {
     let line = 0;
-    for await (const bytes of linesOf(read(file))) {
+    for await (const bytes of linesOf(read(file, stop.signal))) {
       line++;
       try {
         const found = readLine(bytes);
@@ -90,6 +99,11 @@ export async function importTimers(flags: Shared & { dryRun?: boolean }, file = 
       if (batch.timers === BATCH_TIMERS || batch.bytes >= BATCH_BYTES) await store(line + 1);
     }
     await store(line + 1);
+  } catch (error) {
+    if (!stop.signal.aborted) throw error;
+    const signal = stop.signal.reason as NodeJS.Signals;
+    printError({ code: 'SOLOIST_STOPPED', message: stoppedHere(`It was sent ${signal}.`) }, flags);
+    return 128 + constants.signals[signal];
   } finally {
     await cluster?.close();
   }

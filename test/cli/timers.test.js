@@ -189,6 +189,43 @@ test('an export names a corrupt timer and goes on, and ends quietly when its rea
   expect(stderr).toMatch(/"user:4990" in "mail" is corrupt/);
 });
 
+test('an export finds a hashed name behind corrupt records, and fails if it cannot', async () => {
+  const { join, timers } = await fleet(redis.url, 'nameless');
+  const keys = Array.from({ length: 120 }, (_, n) => `k${100 + n}`);
+  await (await join()).timers('billing:renewals').setMany(keys.map((key) => ({ key, at: LATER })));
+  const [hash] = await redis.command('KEYS', '*nameless*records:timers');
+  const fields = (await redis.command('HKEYS', hash)).sort();
+  for (const [corrupt, problem] of [
+    [110, /Timers exported: 10\. Left out as corrupt: 110\./],
+    [120, /The set "~.{20}" is left out/],
+  ]) {
+    await redis.command('HSET', hash, ...fields.slice(0, corrupt).flatMap((field) => [field, 'garbage']));
+    expect(await timers('export')).toMatchObject({ code: 1, stderr: expect.stringMatching(problem) });
+  }
+});
+
+test.each(['export', 'list mail --json'])('%s fails if its file takes only a part of it', async (words) => {
+  const { run, join } = await fleet(redis.url, `full-${words.length}`);
+  await (await join()).timers('mail').setMany(Array.from({ length: 50 }, (_, n) => ({ key: `k${n}`, at: LATER })));
+  const under = ['sh', '-c', 'ulimit -f 2; exec "$@" > cut', 'sh'];
+  const { code, stderr } = await run(['timers', ...words.split(' ')], { under });
+  expect([code, stderr]).toEqual([1, expect.stringContaining('EFBIG')]);
+});
+
+test('an interrupted import says where to go on, and leaves no dead node', async () => {
+  const { box, join } = await fleet();
+  const { admin } = await join();
+  const running = box.start(['timers', 'import', '--cluster', 'shop'], { input: null });
+  running.child.stdin.write(Array.from({ length: 2010 }, (_, n) => `${line(`k${n}`)}\n`).join(''));
+  await until(async () => (await admin.status()).timers[0]?.stored === 2000, 'the first batch');
+  running.child.kill('SIGINT');
+  expect(await running.ended).toMatchObject({
+    code: 130,
+    stderr: expect.stringContaining('line 2001: The import stop'),
+  });
+  expect(await admin.status()).toMatchObject({ nodes: [{ name: 'pod-a' }], deaths: [] });
+});
+
 test('lines are the same wherever the chunks end', async () => {
   const bytes = Buffer.from('é1\r\n\r\n2\r3\n4');
   for (let cut = 0; cut <= bytes.length; cut++) {
