@@ -100,6 +100,9 @@ export interface Situation {
   readonly runs: { isHere(run: Running): boolean; isDead(session: string): boolean };
 }
 
+/** The first release may add later ticks to an entry that has waited, which then counts as any other. */
+const waitsOrWaited = ({ waiting, waited, until }: Pending) => !!waiting || (!!waited && until === undefined);
+
 export class Plan extends Draft {
   /** To be started once the write is confirmed. One to a write, so that each run has its own token. */
   start: Running | undefined;
@@ -133,6 +136,8 @@ export class Plan extends Draft {
     if (!situation.active || this.record.log.length >= LONGEST_LOG) return;
     this.#tidyProgress();
     const mayHaveOldTicks = this.queue.length > 0 || situation.newTiming;
+    // A tick that is withdrawn must not be what a due one is skipped for.
+    if (situation.newTiming) this.#skipWithdrawn();
     this.#admitDue();
     if (situation.newTiming) this.#changeTiming(situation.newTiming);
     this.#expireQueue();
@@ -287,7 +292,9 @@ export class Plan extends Draft {
     for (const work of this.queue) {
       if (work.lane !== undefined && runs.isDead(work.lane)) this.#drop(work, 'missed', 'its node left');
       else if (work.waiting && runs.isDead(work.waiting.session)) this.#unmark(work);
-      else if (work.waitedUntil) this.#unmark(work, { waited: work.waitedUntil >= now - policy.windowMs || undefined });
+      else if (work.waitedUntil && (work.lane ?? own) === own) {
+        this.#unmark(work, { waited: work.waitedUntil >= now - policy.windowMs || undefined });
+      }
     }
     if (!this.record.lanes) return;
     const lanes = Object.entries(this.record.lanes);
@@ -360,9 +367,7 @@ export class Plan extends Draft {
     const queued = this.queue.filter((work) => this.#isCurrent(work));
     const busy = this.running.some((entry) => this.#isCurrent(entry)) || queued.some(({ attempt }) => attempt);
     if (busy) return 'an earlier run was still going';
-    return queued.some(({ waiting, waited }) => waiting || waited)
-      ? 'an earlier run was still waiting to start'
-      : undefined;
+    return queued.some(waitsOrWaited) ? 'an earlier run was still waiting to start' : undefined;
   }
 
   #makeWay(): void {
@@ -427,8 +432,7 @@ export class Plan extends Draft {
     if ('delayMs' in this.record.spec) return;
     for (const work of this.queue) {
       if (work.at > tooOld || work.request || work.attempt || !this.#ours(work)) continue;
-      // The first release may add later ticks to an entry that has waited.
-      if (work.waiting || (work.waited && work.until === undefined)) continue;
+      if (waitsOrWaited(work)) continue;
       const missed = ticksOf({ ...work, until: work.until && Math.min(work.until, tooOld) }, this.record);
       this.take(work, missed.last);
       this.logPassed(missed, 'missed', 'it waited longer than catchUpWindow');

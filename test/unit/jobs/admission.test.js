@@ -420,3 +420,29 @@ describe('a waiting tick that is taken up after a restart', () => {
     expect(await restart(options, failsFirst, 12_000, 24_000, '7s')).toContain(20);
   });
 });
+
+test('a waiting tick that a deploy withdraws does not cost a tick of the new schedule', async () => {
+  const world = jobWorld();
+  const lock = await world.wait((await world.join('holder')).lock('db'));
+  const a = await world.start('a', { every: '10s', lock: 'db' });
+  await world.advance('59s');
+  await world.wait(Promise.all([a.close(), world.sleep(100).then(() => lock.release())]));
+  await world.advance('2s');
+  await world.start('b', { every: '1m', lock: 'db' });
+  await world.advance('20s');
+  expect(world.ticks()).toEqual([60]);
+});
+
+test("under everywhere, other nodes do not take up a stopped job's waiting tick", async () => {
+  const world = jobWorld();
+  const options = { every: '1m', catchUpWindow: '5s', strategy: 'everywhere' };
+  const a = await world.start('a', options, undefined, { maxRuns: 1 });
+  a.schedule('hog', { at: new Date(START + 50_000), strategy: 'race' }, () => world.sleep(30_000));
+  await world.advance('62s');
+  await world.wait(a.job.stop());
+  await world.start('b', options);
+  await world.advance('30s');
+  world.schedule(a, options);
+  await world.advance('5s');
+  expect(world.runs).toEqual([]);
+});
