@@ -113,11 +113,11 @@ export function trigger(name: string, timer: TimerRecord, now: number, request: 
   // A second run of a one-off that is under way would have another id, so no idempotency key could stop it.
   if ('at' in spec && run && !run.replaced) return timer;
   if ('at' in spec && retry) return { ...timer, retry: { ...retry, reason: 'trigger' } };
-  if ('at' in spec && failed) {
+  if ('at' in spec && failed && timer.due === undefined) {
     // Its work may have been done in part, so it keeps the id and the instant that it had.
-    const [at = spec.at, , , , , , detail] = (timer.due === undefined && timer.last) || [];
+    const [at = spec.at, , , , , , detail] = timer.last ?? [];
     const again = { at, request: detail?.request, reason: 'trigger', notBefore: now } as const;
-    return retimed(name, { ...timer, cursor: spec.at, retry: again, failed: undefined });
+    return { ...timer, retry: again, failed: undefined };
   }
   return retimed(name, {
     ...timer,

@@ -96,7 +96,7 @@ function afterRun(name: string, timer: TimerRecord, run: Claim, policy: Policy, 
   if (timer.deleted) return { timer: undefined };
   // A timer that has been set since gets a run of its own. Only one, as its handler may be what set it.
   const limit = crashLimit(policy) + (run.replaced || run.amended ? 1 : 0);
-  if ((crashes ?? 0) >= limit && !timer.trigger) return { timer: { ...ended, failed: true } };
+  if (crashed && (crashes ?? 0) >= limit && !timer.trigger) return { timer: { ...ended, failed: true } };
   if (run.replaced) return { timer: unlessSpent(ended) };
 
   const notBefore = nextAttemptAt(isOneOff(timer), run, policy, outcome, endedAt);

@@ -1,6 +1,6 @@
 // What a timer still owes after a fault, an import or an operator's call.
 import { describe, expect, test } from 'vitest';
-import { down, never } from '../../support/world.js';
+import { aborted, down, never } from '../../support/world.js';
 import { all, at, createFleet } from './support.js';
 
 const failsFirst = ({ attempt }) => {
@@ -216,4 +216,29 @@ test.each([
 test('a line with no progress is refused if it never fires, paused or not', async () => {
   const { timers } = await createFleet();
   await expect(timers.import([{ key: 'k', cron: '0 9 30 2 *', paused: false }])).rejects.toThrow('never fires');
+});
+
+test('a triggered one-off that had failed by crashes outlasts an orderly shutdown', async () => {
+  const { timers, join, world, column } = await createFleet({ ttl: 1000 });
+  await timers.import([{ key: 'k', at: at(0), progress: { cursor: +at(0), crashes: 6, failed: true } }]);
+  const a = await join('a', {}, (run) => aborted(run).then(() => run.signal.throwIfAborted()));
+  await timers.trigger('k');
+  await world.advance('2s');
+  await world.wait(a.close());
+  await join('b');
+  await world.advance('10s');
+  expect([column('node'), await timers.get('k')]).toEqual([['a', 'b'], undefined]);
+});
+
+test('the trigger of a one-off that failed before its own time stays due through an export', async () => {
+  const [source, target] = [await createFleet(), await createFleet()];
+  const progress = { cursor: at(86_400_000) - 1, crashes: 7, failed: true };
+  await source.timers.import([{ key: 'k', at: at(86_400_000), progress }]);
+  await source.join('a', {}, never);
+  await source.timers.trigger('k');
+  await source.until(2000);
+  await target.timers.import(await all(source.timers.export()));
+  await target.join('b');
+  await target.until(10_000);
+  expect(target.runs).toHaveLength(1);
 });
