@@ -32,15 +32,11 @@ export function status(flags: Shared & { watch?: boolean }): Promise<void> {
         () => remark(flags, 'The store has not answered, so the above is out of date.'),
         SILENT_MS,
       );
-      try {
-        const found = await admin.status();
-        if (!flags.json) process.stdout.write(process.stdout.isTTY ? CLEAR_SCREEN : '\n');
-        show(found);
-      } catch (error) {
-        // An outage is when it is watched most.
-        printError(error, flags);
-      }
+      // An outage is when it is watched most.
+      const found = await admin.status().catch((error) => printError(error, flags));
       clearTimeout(silent);
+      if (found && !flags.json) process.stdout.write(process.stdout.isTTY ? CLEAR_SCREEN : '\n');
+      if (found) show(found);
       await sleep(WATCH_MS);
     }
   });

@@ -2,8 +2,6 @@
 import { isUtf8 } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
-import { constants } from 'node:os';
-import { addAbortSignal } from 'node:stream';
 import { configError, hasCode, messageOf, quote } from '../base/errors.js';
 import { checkName } from '../base/input.js';
 import type { Cluster, ExportedTimer } from '../index.js';
@@ -37,9 +35,9 @@ function readLine(bytes: Buffer): { set: string; timer: ExportedTimer } | undefi
   return { set: checkName(set, 'timer set'), timer };
 }
 
-async function* read(file: string, signal: AbortSignal): AsyncGenerator<Buffer> {
+async function* read(file: string): AsyncGenerator<Buffer> {
   try {
-    yield* addAbortSignal(signal, file === '-' ? process.stdin : createReadStream(file));
+    yield* file === '-' ? process.stdin : createReadStream(file);
   } catch (cause) {
     throw configError(`${quote(file)} cannot be read (${messageOf(cause).split(',')[0]}).`, 'Check the path.');
   }
@@ -52,10 +50,7 @@ export async function importTimers(flags: Shared & { dryRun?: boolean }, file = 
   const show = progress(flags, flags.dryRun ? 'timers checked' : 'timers imported');
   const result = { imported: 0, refused: 0, dryRun: Boolean(flags.dryRun) };
   let batch = { firstLine: 1, sets: new Map<string, ExportedTimer[]>(), timers: 0, bytes: 0 };
-  let cluster: Cluster | undefined;
-  const stop = new AbortController();
-  // Left to the signal, its node would be reported as dead.
-  void askedToStop().then((signal) => stop.abort(signal));
+  let joined: Promise<Cluster> | undefined;
 
   function stoppedHere(why: string): string {
     const stored = result.imported > 0 ? `The ${result.imported} timers before that line are stored. ` : '';
@@ -67,8 +62,8 @@ export async function importTimers(flags: Shared & { dryRun?: boolean }, file = 
       for (const [set, timers] of flags.dryRun ? [] : batch.sets) {
         // A node, unlike an admin, prepares a new store. It is not ready, so it is given no work.
         const node = flags.node ?? `import-${randomUUID().slice(0, 8)}`;
-        cluster ??= await join({ ...givenOptions(flags), node, ready: false }, flags);
-        await cluster.timers(set).import(timers);
+        joined ??= join({ ...givenOptions(flags), node, ready: false }, flags);
+        await (await joined).timers(set).import(timers);
       }
     } catch (error) {
       throw Object.assign(error as Error, { message: stoppedHere(messageOf(error)) });
@@ -78,9 +73,9 @@ export async function importTimers(flags: Shared & { dryRun?: boolean }, file = 
     show({ done: result.imported, total: Infinity });
   }
 
-  try {
+  async function storeAll(): Promise<undefined> {
     let line = 0;
-    for await (const bytes of linesOf(read(file, stop.signal))) {
+    for await (const bytes of linesOf(read(file))) {
       line++;
       try {
         const found = readLine(bytes);
@@ -99,13 +94,16 @@ export async function importTimers(flags: Shared & { dryRun?: boolean }, file = 
       if (batch.timers === BATCH_TIMERS || batch.bytes >= BATCH_BYTES) await store(line + 1);
     }
     await store(line + 1);
-  } catch (error) {
-    if (!stop.signal.aborted) throw error;
-    const signal = stop.signal.reason as NodeJS.Signals;
+  }
+
+  // Left to a signal, its node would be reported as dead.
+  const leave = async () => (await joined?.catch(() => undefined))?.close();
+  const signal = await Promise.race([askedToStop(), storeAll()]).finally(leave);
+  if (signal) {
     printError({ code: 'SOLOIST_STOPPED', message: stoppedHere(`It was sent ${signal}.`) }, flags);
-    return 128 + constants.signals[signal];
-  } finally {
-    await cluster?.close();
+    // An exit would wait for a read of an idle named pipe.
+    process.removeAllListeners(signal).kill(process.pid, signal);
+    return 1;
   }
   const { imported, refused } = result;
   show({ done: imported, total: imported });

@@ -1,4 +1,6 @@
+import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { linesOf, MAX_LINE_BYTES, parseJson } from '../../src/cli/timers-json.js';
 import { connect } from '../../src/index.js';
@@ -212,18 +214,29 @@ test.each(['export', 'list mail --json'])('%s fails if its file takes only a par
   expect([code, stderr]).toEqual([1, expect.stringContaining('EFBIG')]);
 });
 
-test('an interrupted import says where to go on, and leaves no dead node', async () => {
+test('an interrupted import says where to go on, and leaves no dead node, though its named pipe is idle', async () => {
   const { box, join } = await fleet();
   const { admin } = await join();
-  const running = box.start(['timers', 'import', '--cluster', 'shop'], { input: null });
-  running.child.stdin.write(Array.from({ length: 2010 }, (_, n) => `${line(`k${n}`)}\n`).join(''));
-  await until(async () => (await admin.status()).timers[0]?.stored === 2000, 'the first batch');
+  execFileSync('mkfifo', [box.path('pipe')]);
+  const running = box.start(['timers', 'import', 'pipe', '--cluster', 'shop']);
+  const pipe = await open(box.path('pipe'), 'w');
+  onTestFinished(() => pipe.close());
+  await pipe.writeFile(Array.from({ length: 2001 }, (_, n) => `${line(`k${n}`)}\n`).join(''));
+  await pipe.writeFile('bad\n');
+  await running.says(/line 2002/);
   running.child.kill('SIGINT');
-  expect(await running.ended).toMatchObject({
-    code: 130,
-    stderr: expect.stringContaining('line 2001: The import stop'),
-  });
-  expect(await admin.status()).toMatchObject({ nodes: [{ name: 'pod-a' }], deaths: [] });
+  await until(() => running.child.signalCode === 'SIGINT', 'its end', 10_000);
+  expect((await running.ended).stderr).toContain('line 2001: The import stopped here');
+  expect(await admin.status()).toMatchObject({ nodes: [{ name: 'pod-a' }], deaths: [], timers: [{ stored: 2000 }] });
+});
+
+test('a watch ends once its file is full', async () => {
+  const { box, join } = await fleet(redis.url, 'watched');
+  await join();
+  const under = ['sh', '-c', 'ulimit -f 0; exec "$@" > cut', 'sh'];
+  const { child, ended } = box.start(['status', '--watch', '--json', '--cluster', 'watched'], { under });
+  await until(() => child.exitCode === 1, 'its end', 10_000);
+  expect((await ended).stderr).toContain('EFBIG');
 });
 
 test('lines are the same wherever the chunks end', async () => {
