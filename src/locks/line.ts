@@ -173,6 +173,9 @@ export class LineDraft {
     const { holders, reserves } = this;
     if (holders.length === 0 && reserves.length === 0) return undefined;
     if (!this.#changed) return this.#stored;
+    // Fields with no value would slow the encoding of every lock that is found free.
+    if (!this.#stored && holders.length === 1 && this.waiters.length + reserves.length === 0)
+      return { holder: holders[0] };
     const waiters = holders.length > 1 ? [...holders.slice(1), ...this.waiters] : this.waiters;
     const line = {
       holder: holders[0],

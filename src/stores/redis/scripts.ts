@@ -50,7 +50,7 @@ local changes = ARGV[#ARGV] ~= '' and cjson.decode(ARGV[#ARGV])
 local sizes = #KEYS - (changes and #changes or -1)
 local applied = changes and {}
 for k = 2, sizes - 1 do
-  local count, set, size = tonumber(ARGV[at]), {}, 0
+  local count, set, size, gone, going = tonumber(ARGV[at]), {}, 0, {}, 0
   local currents = redis.call('HMGET', KEYS[k], unpack(ARGV, at + 1, at + count))
   for i = 1, count do
     local current, value = currents[i], ARGV[at + count + 2 * i]
@@ -64,13 +64,17 @@ for k = 2, sizes - 1 do
       refused[#refused + 1] = before + i - 1
       refused[#refused + 1] = readable(current)
     elseif value == '' then
-      redis.call('HDEL', KEYS[k], ARGV[at + i])
+      gone[going + 1], going = ARGV[at + i], going + 1
     else
-      revision = revision or advance('revision')
-      set[size + 1], set[size + 2], size = ARGV[at + i], revision .. ' ' .. value, size + 2
+      set[size + 1], set[size + 2], size = ARGV[at + i], value, size + 2
     end
   end
-  if size > 0 then redis.call('HSET', KEYS[k], unpack(set)) end
+  if going > 0 then redis.call('HDEL', KEYS[k], unpack(gone)) end
+  if size > 0 then
+    revision = revision or advance('revision')
+    for i = 2, size, 2 do set[i] = revision .. ' ' .. set[i] end
+    redis.call('HSET', KEYS[k], unpack(set))
+  end
   at, before = at + 3 * count + 1, before + count
 end
 for k = 1, changes and #changes or 0 do
