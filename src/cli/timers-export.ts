@@ -4,12 +4,11 @@ import { pipeline } from 'node:stream/promises';
 import { firstOf } from '../admin/timer-words.js';
 import { messageOf, quote, SoloistError } from '../base/errors.js';
 import { suggest } from '../base/input.js';
+import { isHashedId } from '../timers/record.js';
 import { type Shared, withAdmin } from './connection.js';
 import { plain, printError, printsToFile, progress, remark } from './terminal.js';
 
 const CHUNK_LENGTH = 64 * 1024;
-/** What status calls a set whose long name it could not read from its records. */
-const SET_ID = /^~[\w-]{20}$/;
 
 export function exportTimers(flags: Shared & { prefix?: string }, asked: string[]): Promise<number> {
   return withAdmin(flags, async (admin) => {
@@ -29,7 +28,8 @@ export function exportTimers(flags: Shared & { prefix?: string }, asked: string[
     async function* chunks() {
       let chunk = '';
       for (const { name: set, stored } of sets) {
-        if (SET_ID.test(set) && (await firstOf(admin.timers(set).list(), 1)).rows.length === 0) {
+        // Status calls a set by its id if it could not read the name from its records.
+        if (isHashedId(set) && (await firstOf(admin.timers(set).list(), 1)).rows.length === 0) {
           const message = `The set ${quote(set)} is left out, as the records that hold its name are corrupt. Export it while a node handles it.`;
           printError({ code: 'SOLOIST_CORRUPT', message }, flags);
           corrupt += stored;

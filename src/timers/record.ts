@@ -152,6 +152,9 @@ export function setId(name: string): string {
   return `~${createHash('sha256').update(name).digest('base64url').slice(0, 20)}`;
 }
 
+/** Whether `setId` made this from a name that it could not keep. */
+export const isHashedId = (id: string) => /^~[\w-]{20}$/.test(id);
+
 // Each timer is in one lane of its set's index. The lanes, and the hash that picks a partition, are part of the format.
 export const PARTITIONS: readonly string[] = [...'0123456789abcdef'];
 /** Timers that may be what kills their nodes. A node runs one of them at a time, so they cannot kill each other. */

@@ -6,7 +6,7 @@ import { iso } from '../jobs/history.js';
 import type { Link } from '../records/link.js';
 import type { Finding } from '../stores/contract.js';
 import { HANDLERS, sessionOf } from './handlers.js';
-import { RESTING, setId, TIMERS, WAITING_LANES } from './record.js';
+import { isHashedId, RESTING, setId, TIMERS, WAITING_LANES } from './record.js';
 import { pages } from './timer-set.js';
 import type { TimerSetStatus } from './types.js';
 
@@ -20,7 +20,7 @@ const NEARLY_FULL = 0.8;
 
 /** A name that is too long for a key is in the set's records. If they are corrupt, the set goes by its id. */
 async function nameOfSet(link: Link, set: string): Promise<string> {
-  if (!set.startsWith('~')) return set;
+  if (!isHashedId(set)) return set;
   let read = 0;
   for await (const page of pages(link, { set, prefix: '' })) {
     for (const { record } of page) {
