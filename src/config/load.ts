@@ -3,10 +3,9 @@ import { configError, messageOf, quote } from '../base/errors.js';
 import { checkFunction, checkName, checkOptions, oneOf, suggest } from '../base/input.js';
 import { checkConnectOptions } from '../cluster/options.js';
 import type { Strategy } from '../index.js';
-import { BUILT_IN_STRATEGIES, checkJobOptions } from '../jobs/options.js';
+import { BUILT_IN_STRATEGIES, checkJobOptions, type JobSettings } from '../jobs/options.js';
 import { checkFires } from '../jobs/scheduler.js';
 import { checkRoleOptions } from '../roles/role.js';
-import { toSpec } from '../schedule/spec.js';
 import { unevenStep } from '../schedule/steps.js';
 import { zoneOf } from '../schedule/zone.js';
 import { checkShardOptions } from '../shards/shards.js';
@@ -139,6 +138,7 @@ export async function describe(file: string, parts: readonly Part[], options: Lo
     notes.push('No code is bound to some timers: running them needs a "command" in each, or --handlers.');
   }
   const jobs: ConfiguredJob[] = [];
+  const checked = new Map<DraftJob, JobSettings>();
   for (const job of draft.jobs) {
     const { strategy } = job.options;
     const lookOnly = timers.has(job);
@@ -147,15 +147,16 @@ export async function describe(file: string, parts: readonly Part[], options: Lo
       aliases.set(strategy, 'leader');
       notes.push(`The scheduler ${quote(strategy)} is read as "leader": one node runs each tick.`);
     }
-    const jobOptions = optionsOf(job, aliases, lookOnly);
-    const step = unevenStep(toSpec(jobOptions));
+    const { options: jobOptions, settings } = checkJob(job, aliases, lookOnly);
+    checked.set(job, settings);
+    const step = unevenStep(settings.definition.spec);
     if (step) notes.push(job.placeOf('cron').warning(step));
     const work = await workOf(job, 'jobs', handlers);
     if (!work && !lookOnly) throw unbound(job, 'jobs', handlers);
     const { name, writtenName, onFailure, ping } = job;
     jobs.push(defined({ name, writtenName, options: jobOptions, work, onFailure: onFailure || undefined, ping }));
   }
-  checkTogether(draft, jobs);
+  checkTogether(draft, checked);
   const roleNames = new Set(draft.roles.map(({ name }) => name));
   for (const { options: each } of jobs) if (each.role && !roleNames.has(each.role)) each.role = each.role.normalize();
   const followed = new Set(jobs.map((job) => job.options.role));
@@ -270,13 +271,14 @@ function strategiesOf(handlers: Handlers | undefined) {
   return { strategies: Object.fromEntries(own), aliases };
 }
 
-function optionsOf({ options: written, place, placeOf }: DraftJob, aliases: Map<string, string>, anyStrategy: boolean) {
+function checkJob({ options: written, place, placeOf }: DraftJob, aliases: Map<string, string>, anyStrategy: boolean) {
   const { strategy } = written;
   if (strategy !== undefined && !aliases.has(strategy) && !anyStrategy) {
     const remedy = `${suggest(strategy, [...aliases.keys()])} Your own come from the strategies of --handlers.`;
     throw placeOf('strategy').error(`${quote(strategy)} is not a known strategy.`, remedy);
   }
   const options = strategy === undefined ? written : { ...written, strategy: aliases.get(strategy) ?? strategy };
-  place.check(() => checkFires(checkJobOptions(options).definition.spec, Date.now()), placeOf);
-  return options;
+  const settings = place.check(() => checkJobOptions(options), placeOf);
+  place.check(() => checkFires(settings.definition.spec, Date.now()), placeOf);
+  return { options, settings };
 }
