@@ -73,23 +73,29 @@ export class Once {
     checkSignal(signal);
     signal?.throwIfAborted();
 
-    const { clock } = this.#node;
+    const { clock, link } = this.#node;
     const calledAt = clock.now();
-    const first = await this.#peek(key);
+    const waitsUntil = calledAt + (wait ?? Infinity);
+    const mayWait = () => {
+      signal?.throwIfAborted();
+      return clock.now() < waitsUntil;
+    };
+    // Clocks lag, so only a read from before the wait can tell an earlier result from one that comes during it.
+    const first = await this.#persist(mayWait, () => link.get(ONCE.key(key)));
     const answers = (stored: StoredRecord | undefined) => {
       const record = read(stored);
-      if (!first) return hasResult(record, calledAt);
       // A result that came during the wait is this caller's, however soon it expired.
-      if (first.stored?.version !== stored?.version) return hasResult(record, -Infinity);
+      if (first?.version !== stored?.version) return hasResult(record, -Infinity);
       // This node's clock may be behind the writer's, but the result was made before it was read.
       return hasResult(record, Math.max(calledAt, record?.doneAt ?? 0));
     };
-    if (answers(first?.stored)) return read(first?.stored)?.result as T;
+    if (answers(first)) return read(first)?.result as T;
 
+    const waitLeft = wait && Math.max(0, waitsUntil - clock.now());
     let turn: Promise<unknown> | undefined;
     try {
-      await this.#locks.withLock(lockName(key), { wait, signal }, (term) => {
-        turn = this.#takeTurn({ key, work, keepMs, signal, waitsUntil: calledAt + (wait ?? Infinity), answers }, term);
+      await this.#locks.withLock(lockName(key), { wait: waitLeft, signal }, (term) => {
+        turn = this.#takeTurn({ key, work, keepMs, signal, waitsUntil, answers }, term);
         this.#turns.add(turn);
         return turn;
       });
@@ -112,16 +118,6 @@ export class Once {
     await this.expiry.beforeClose();
   }
 
-  /** Undefined if the store does not answer. The wait for the lock then says how long to keep trying. */
-  async #peek(key: string): Promise<{ stored: StoredRecord | undefined } | undefined> {
-    try {
-      return { stored: await this.#node.link.get(ONCE.key(key)) };
-    } catch (error) {
-      if (hasCode(error, 'SOLOIST_UNREACHABLE')) return undefined;
-      throw error;
-    }
-  }
-
   async #withoutTurn(key: string, answers: Call['answers'], error: unknown): Promise<unknown> {
     if (hasCode(error, 'SOLOIST_DEADLOCK')) {
       const problem = `This call of once is inside the work of the same key, ${quote(key)}, so it would never end.`;
@@ -129,7 +125,10 @@ export class Once {
     }
     if (!hasCode(error, 'SOLOIST_BUSY')) throw error;
     // Those ahead in the line may only have been reading the result.
-    const stored = (await this.#peek(key))?.stored;
+    const stored = await this.#node.link.get(ONCE.key(key)).catch((failure) => {
+      if (hasCode(failure, 'SOLOIST_UNREACHABLE')) return undefined;
+      throw failure;
+    });
     if (answers(stored)) return read(stored)?.result;
     throw new SoloistError('SOLOIST_BUSY', `Another caller is at work on ${quote(key)}.`, 'Try again, or wait longer.');
   }

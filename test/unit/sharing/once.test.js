@@ -317,26 +317,62 @@ test('nodes that come and go do not bring sweeps closer together', async () => {
   expect(sweeps).toBe(2);
 });
 
-test('with keepFor: 0, a later caller runs its own work, though its clock is behind', async () => {
-  const world = createWorld();
-  const a = await world.join('a');
-  // A slow reply leaves a node's reading of the store's clock that much behind.
+/** A slow reply leaves a node's reading of the store's clock that much behind. */
+function joinBehind(world, name) {
   const behind = (store) => ({ ...store, now: async () => (await store.now()) - 50 });
   const open = (store) => async (options) => behind(await store.open(options));
   const build = { connect: ({ store, ...rest }) => connect({ ...rest, store: { ...store, open: open(store) } }) };
-  const b = await world.join('b', { build });
+  return world.join(name, { build });
+}
+
+test('with keepFor: 0, a later caller runs its own work, though its clock is behind', async () => {
+  const world = createWorld();
+  const a = await world.join('a');
+  const b = await joinBehind(world, 'b');
   await a.once('k', { keepFor: 0 }, () => 'old');
   expect(await b.once('k', { keepFor: 0 }, () => 'new')).toBe('new');
 });
+
+/** Fails that many of the node's reads of the key `k`. */
+function failReads(node, times) {
+  let failed = 0;
+  node.link.intercept = (operation, [keys], send) =>
+    operation === 'get' && keys.includes('once/k') && failed++ < times ? Promise.reject(down()) : send();
+}
 
 test('with keepFor: 0, a waiter whose first read failed still gets the result', async () => {
   const [world, a, b] = await pair();
   const first = a.once('k', { keepFor: 0 }, () => world.sleep(5000).then(() => 'a'));
   await world.advance(100);
-  b.link.intercept = (_operation, args, send) => {
-    if (!JSON.stringify(args).includes('once/k')) return send();
-    b.heal();
-    return Promise.reject(down());
-  };
+  failReads(b, 1);
   expect(await world.wait(Promise.all([first, b.once('k', { keepFor: 0 }, () => 'b')]))).toEqual(['a', 'a']);
+});
+
+test.each([1, 3])('with keepFor: 0, a later caller whose clock is behind runs after %i failed reads', async (times) => {
+  const world = createWorld();
+  const [a, b] = [await world.join('a'), await joinBehind(world, 'b')];
+  await a.once('k', { keepFor: 0 }, () => 'old');
+  failReads(b, times);
+  expect(await world.wait(b.once('k', { keepFor: 0 }, () => 'new'))).toBe('new');
+});
+
+test('failed first reads count towards `wait`', async () => {
+  const [world, a, b] = await pair();
+  void a.once('k', never);
+  await world.advance(10);
+  failReads(b, 5);
+  await expect(world.wait(b.once('k', unreachable, { wait: 2000 }))).rejects.toMatchObject(code('BUSY'));
+  expect(world.now()).toBeLessThan(2200);
+});
+
+test('`signal` and `close` end a call that cannot read its key', async () => {
+  const [world, a] = await pair();
+  const controller = new AbortController();
+  failReads(a, Infinity);
+  const [signalled, closed] = [{ signal: controller.signal }, {}].map((each) => quiet(a.once('k', each, unreachable)));
+  await world.advance(500);
+  controller.abort('enough');
+  await expect(world.wait(signalled)).rejects.toBe('enough');
+  await world.wait(a.close());
+  await expect(world.wait(closed)).rejects.toMatchObject(code('CLOSED'));
 });
