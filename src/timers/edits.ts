@@ -1,7 +1,10 @@
 // What each call of a user makes of a timer's record. Pure. Undefined is no record, and the same object is no change.
 import { isDeepStrictEqual } from 'node:util';
+import { cache } from '../base/cache.js';
 import { dueAt, dueTicks } from '../jobs/ticks.js';
+import type { Spec } from '../schedule/spec.js';
 import { timetableOf } from '../schedule/timetable.js';
+import { isZone } from '../schedule/zone.js';
 import { type Definition, isOneOff, type Progress, type TimerRecord, whole } from './record.js';
 
 /** The instant after which ticks are still to be claimed. */
@@ -26,9 +29,27 @@ function sameData(a: string | undefined, b: string | undefined): boolean {
   return a === b || (a !== undefined && b !== undefined && isDeepStrictEqual(JSON.parse(a), JSON.parse(b)));
 }
 
+const zoneNames = cache<string, string>(1000);
+
+/** Versions of Node choose different names for one zone, so this is only compared, and never stored. */
+function canonicalZone(timeZone: string): string {
+  // Another process may have stored a zone that this one lacks.
+  if (!isZone(timeZone)) return timeZone;
+  return zoneNames(timeZone, () => new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone);
+}
+
+/** Another spelling of a zone has the same ticks, so it must not move a timer. */
+function sameSpec(a: Spec, b: Spec): boolean {
+  if (!('cron' in a && 'cron' in b) || a.timezone === b.timezone) return isDeepStrictEqual(a, b);
+  return isDeepStrictEqual(
+    { ...a, timezone: canonicalZone(a.timezone) },
+    { ...b, timezone: canonicalZone(b.timezone) },
+  );
+}
+
 function sameDefinition(a: Definition, b: Definition): boolean {
   const sameBounds = a.startAt === b.startAt && a.endAt === b.endAt && a.jitterMs === b.jitterMs;
-  return sameBounds && isDeepStrictEqual(a.spec, b.spec) && sameData(a.data, b.data);
+  return sameBounds && sameSpec(a.spec, b.spec) && sameData(a.data, b.data);
 }
 
 export interface Setting {
@@ -58,7 +79,7 @@ export function set(name: string, stored: TimerRecord | undefined, setting: Sett
   const repeats = stored && !isOneOff(stored) && !isOneOff(definition);
   // An export that is no further on than the stored timer would have its ticks and retries run again.
   const outdated = repeats && stored.cursor >= (restored?.cursor ?? Number.NEGATIVE_INFINITY);
-  if (old && outdated && !old.failed && isDeepStrictEqual(old.spec, spec)) {
+  if (old && outdated && !old.failed && sameSpec(old.spec, spec)) {
     // The ticks are the same ones, so one that is due or running stays so.
     const cursor = (old.startAt ?? now) > now ? Math.max(old.cursor, now) : claimedTo(old);
     const run = old.run && { ...old.run, amended: true };

@@ -1,5 +1,6 @@
 // What a timer still owes after a fault, an import or an operator's call.
 import { describe, expect, test } from 'vitest';
+import { timerKey } from '../../../src/stores/timers/keys.js';
 import { aborted, down, never } from '../../support/world.js';
 import { all, at, createFleet } from './support.js';
 
@@ -241,4 +242,61 @@ test('the trigger of a one-off that failed before its own time stays due through
   await target.join('b');
   await target.until(10_000);
   expect(target.runs).toHaveLength(1);
+});
+
+describe.each([
+  ['Asia/Kolkata', 'asia/kolkata'],
+  ['Asia/Kolkata', 'Asia/Calcutta'],
+  ['Europe/Kiev', 'Europe/Kyiv'],
+  [undefined, 'Etc/UTC'],
+])('a timer in the zone %s that is set again in %s', (first, second) => {
+  const cron = '* * * * *';
+
+  test('keeps its due tick, with no write', async () => {
+    const { timers, client, join, column, until } = await createFleet();
+    await timers.set('k', { cron, timezone: first });
+    await until(61_000);
+    client.link.calls.length = 0;
+    await timers.set('k', { cron, timezone: second });
+    const wrote = client.link.calls.includes('write');
+    await join('a');
+    await until(70_000);
+    expect([column('tick'), wrote]).toEqual([[60_000], false]);
+  });
+
+  test.each([
+    ['during the run', 60_500, 1],
+    ['before the retry', 61_500, 1],
+    ['with other data', 61_500, 2],
+  ])('keeps its retry: %s', async (_, ms, data) => {
+    const { timers, join, runs, until, world } = await createFleet();
+    await join('a', { retry: 1 }, (run) => world.sleep(1000).then(() => failsFirst(run)));
+    await timers.set('k', { cron, timezone: first, data: 1 });
+    await until(ms);
+    await timers.set('k', { cron, timezone: second, data });
+    await until(70_000);
+    expect(runs).toMatchObject([{ attempt: 1 }, { attempt: 2, tick: 60_000, data }]);
+  });
+});
+
+test.each([
+  { cron: '0 9 * * *', timezone: 'Asia/Tokyo' },
+  { cron: '0 0 * * *', timezone: 'Etc/UTC' },
+])('a timer is moved by another zone or expression: %o', async (schedule) => {
+  const { timers } = await createFleet();
+  await timers.set('k', { cron: '0 9 * * *' });
+  await timers.set('k', schedule);
+  expect(await timers.get('k')).toMatchObject({ schedule, nextAt: at(86_400_000) });
+});
+
+test('a timer in a zone that this process lacks can be set to another', async () => {
+  const { timers, world } = await createFleet();
+  const cron = '0 9 * * *';
+  await timers.set('k', { cron, timezone: 'Asia/Tokyo' });
+  const store = await world.store();
+  const [{ key, version, value }] = await store.get([timerKey('t', 'k')]);
+  await store.write([{ key, version, value: value.replace('Asia/Tokyo', 'Mars/Olympus') }]);
+  expect(await timers.get('k')).toMatchObject({ schedule: { timezone: 'Mars/Olympus' } });
+  await timers.set('k', { cron });
+  expect(await timers.get('k')).toMatchObject({ schedule: { timezone: 'UTC' }, nextAt: at(9 * 3_600_000) });
 });
