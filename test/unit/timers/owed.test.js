@@ -300,3 +300,53 @@ test('a timer in a zone that this process lacks can be set to another', async ()
   await timers.set('k', { cron });
   expect(await timers.get('k')).toMatchObject({ schedule: { timezone: 'UTC' }, nextAt: at(9 * 3_600_000) });
 });
+
+describe('a pause that `state` does not show yet', () => {
+  test.each([
+    ['a repeating timer', { every: 1000 }, () => {}, { tick: 6000, attempt: 1 }],
+    ['the retry of a one-off', { at: at(1000) }, failsFirst, { tick: 1000, attempt: 2 }],
+  ])('lets a run finish, and then holds %s', async (_, schedule, end, next) => {
+    const { timers, join, runs, until, world } = await createFleet();
+    await join('a', { retry: 1 }, (run) => world.sleep(500).then(() => end(run)));
+    await timers.set('k', schedule);
+    await until(1200);
+    await timers.pause('k');
+    expect(await timers.get('k')).toMatchObject({ state: 'running' });
+    await until(5500);
+    expect([runs.length, await timers.get('k')]).toMatchObject([1, { state: 'paused', nextAt: null }]);
+    await timers.resume('k');
+    await until(6200);
+    expect(runs).toMatchObject([{ tick: 1000 }, next]);
+  });
+
+  test('holds a failed timer once it is set again, and `resume` alone does not run it', async () => {
+    const { timers, join, runs, until } = await createFleet();
+    await join('a', {}, failsFirst);
+    await timers.set('k', { at: at(1000) });
+    for (const [index, call] of ['pause', 'resume', 'pause'].entries()) {
+      await until(2000 + 1000 * index);
+      await timers[call]('k');
+      expect([runs.length, await timers.get('k')]).toMatchObject([1, { state: 'failed' }]);
+    }
+    await timers.set('k', { at: at(5000) });
+    await until(8000);
+    expect([runs.length, await timers.get('k')]).toMatchObject([1, { state: 'paused' }]);
+    await timers.resume('k');
+    await until(9000);
+    expect(runs).toMatchObject([{ tick: 1000 }, { tick: 5000 }]);
+  });
+
+  test('holds a failed repeating timer after the run that a trigger gives it', async () => {
+    const { timers, join, column, until } = await createFleet();
+    await timers.import([{ key: 'k', every: 1000, progress: { cursor: +at(0), crashes: 6, failed: true } }]);
+    await join('a');
+    await timers.pause('k');
+    expect(await timers.get('k')).toMatchObject({ state: 'failed' });
+    await timers.trigger('k');
+    await until(3500);
+    expect([column('reason'), (await timers.get('k')).state]).toEqual([['trigger'], 'paused']);
+    await timers.resume('k');
+    await until(4500);
+    expect(column('reason')).toEqual(['trigger', 'tick']);
+  });
+});
