@@ -15,6 +15,8 @@ export type OnUnreadable = (record: StoredRecord, refusal: SoloistError) => void
 
 const RETRY: Backoff = { initialMs: 50, maxMs: 1000 };
 
+const keyOf = ({ key }: Write) => key;
+
 export class Link {
   readonly store: Store;
   readonly runtime: Runtime;
@@ -35,8 +37,8 @@ export class Link {
     this.store = store;
     this.runtime = runtime;
     this.events = events;
-    this.#reads = new Batcher(runtime, store.maxBatch, (keys) => this.getBatch(keys));
-    this.#writes = new Batcher(runtime, store.maxBatch, (writes) => this.writeBatch(writes));
+    this.#reads = new Batcher(runtime, store.maxBatch, String, (keys) => this.getBatch(keys));
+    this.#writes = new Batcher(runtime, store.maxBatch, keyOf, (writes) => this.writeBatch(writes));
   }
 
   /** Every store call passes through here. */
@@ -69,11 +71,21 @@ export class Link {
   }
 
   get(key: string): Promise<StoredRecord | undefined> {
-    return this.#reads.add(key, key);
+    return this.#reads.add(key);
+  }
+
+  /** As `get` for each of up to `maxBatch` distinct keys, without the cost of a promise for each. */
+  getAll(keys: readonly string[]): Promise<(StoredRecord | undefined)[]> {
+    return this.#reads.addAll(keys);
   }
 
   write(write: Write): Promise<Outcome> {
-    return this.#writes.add(write.key, write);
+    return this.#writes.add(write);
+  }
+
+  /** As `write` for each of up to `maxBatch` distinct keys. */
+  writeAll(writes: readonly Write[]): Promise<Outcome[]> {
+    return this.#writes.addAll(writes);
   }
 
   list(kind: Kind<unknown>): Promise<StoredRecord[]> {

@@ -53,7 +53,7 @@ export class TimerSetClient<Data> implements TimerSet<Data> {
   async set(key: string, options: TimerOptions<Data>): Promise<void> {
     const stored = timerKey(this.#id, checkKey(key));
     const request = toRequest(options, SET_OPTIONS, this.#store.roughNow());
-    await this.#store.update(stored, this.#store.now(), this.#setting(stored, request));
+    await this.#store.update(stored, this.#store.now(), this.#setting(new Map([[stored, request]])));
   }
 
   setMany(timers: Iterable<TimerOptions<Data> & { key: string }>): Promise<void> {
@@ -114,10 +114,11 @@ export class TimerSetClient<Data> implements TimerSet<Data> {
     }
   }
 
-  #setting(key: string, request: Request): Edit {
+  #setting(requests: ReadonlyMap<string, Request>): Edit {
     const set = this.#id === this.name ? undefined : this.name;
-    return ({ timer }, now, calledAt) =>
-      edits.set(fullName(this.name, nameOf(key)), timer, request(calledAt, set), now);
+    const prefix = fullName(this.name, '');
+    return ({ key, timer }, now, calledAt) =>
+      edits.set(prefix + nameOf(key), timer, (requests.get(key) as Request)(calledAt, set), now);
   }
 
   async #setAll(timers: Iterable<ExportedTimer<Data>>, known: readonly string[]): Promise<void> {
@@ -131,7 +132,10 @@ export class TimerSetClient<Data> implements TimerSet<Data> {
     // Short lists take a turn on each key, so that thousands of them at once need not be compared with each other.
     const now = this.#store.roughNow();
     const requests = new Map(Array.from(timers, (timer, index) => this.#check(timer, index, known, now)));
-    return this.#send(requests, (key, time, edit) => this.#store.update(key, time, edit));
+    return this.#send(requests, async (keys, time, edit) => {
+      const results = await Promise.allSettled(keys.map((key) => this.#store.update(key, time, edit)));
+      for (const result of results) if (result.status === 'rejected') throw result.reason;
+    });
   }
 
   #check(timer: ExportedTimer<Data>, index: number, known: readonly string[], now: number): [string, Request] {
@@ -157,18 +161,16 @@ export class TimerSetClient<Data> implements TimerSet<Data> {
     if (requests.size === 0) return;
     const { store } = this.#store.link;
     const time = this.#store.now();
-    const left = requests.entries();
+    const keys = [...requests.keys()];
+    const edit = this.#setting(requests);
     let failure: { error: unknown } | undefined;
+    let sent = 0;
     const sendBatches = async () => {
-      while (!failure) {
-        const batch: Promise<Seen>[] = [];
-        for (const [key, request] of left) {
-          if (batch.push(update(key, time, this.#setting(key, request))) === store.maxBatch) break;
-        }
-        if (batch.length === 0) return;
-        for (const result of await Promise.allSettled(batch)) {
-          if (result.status === 'rejected') failure ??= { error: result.reason };
-        }
+      while (!failure && sent < keys.length) {
+        sent += store.maxBatch;
+        await update(keys.slice(sent - store.maxBatch, sent), time, edit).catch((error) => {
+          failure ??= { error };
+        });
       }
     };
     await Promise.all(Array.from({ length: BATCHES_IN_FLIGHT }, sendBatches));

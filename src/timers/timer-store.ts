@@ -1,8 +1,9 @@
 // One process's reads and writes of timers, and the hints that tell nodes of one that is due before their next poll.
+import type { SoloistError } from '../base/errors.js';
 import { Batcher } from '../records/batcher.js';
 import type { Link } from '../records/link.js';
 import { StoreClock } from '../session/store-clock.js';
-import { LATE_CREATE_MS, type Outcome, type Slot } from '../stores/contract.js';
+import { LATE_CREATE_MS, type Outcome, type Slot, type Write } from '../stores/contract.js';
 import { setOf } from '../stores/timers/keys.js';
 import {
   isOneOff,
@@ -27,7 +28,8 @@ const HINT = /^due\/([^/]+)\/(\w)\/(\d+)$/;
 type Time = number | Promise<number>;
 /** `now` is after the record was read: from `calledAt` on, a tick may have run and left no record. */
 export type Edit = (seen: Seen, now: number, calledAt: number) => TimerRecord | undefined;
-export type Update = (key: string, time: Time, edit: Edit) => Promise<Seen>;
+/** Takes up to `maxBatch` distinct keys. */
+export type Update = (keys: readonly string[], time: Time, edit: Edit) => Promise<unknown>;
 type Keys = ReadonlyMap<string, unknown>;
 
 /** A call on many keys. Neither promise rejects. */
@@ -40,13 +42,30 @@ async function afterLists(lists: readonly List[], sharesKey: (keys: Keys) => boo
   for (const { keys, done } of lists) if (sharesKey(await keys)) await done;
 }
 
+/** One key of an update: what it was last seen to be, and what it should become. */
+interface Change {
+  seen: Seen;
+  timer: TimerRecord | undefined;
+  /** How many have been sent for it. */
+  placeholders: number;
+}
+
 /**
  * While a create is on its way, another process can create the same timer, and its tick can run and leave no record. The
  * create would then land with a cursor from before that tick. A replace cannot, so such a timer replaces a placeholder.
  */
-function mayTickBeforeCreated(timer: TimerRecord, now: number): boolean {
+function placeholderFor({ seen, timer, placeholders }: Change, now: number): TimerRecord | undefined {
+  if (!timer || seen.version !== undefined || isOneOff(timer)) return undefined;
   const { retry, trigger, due = Infinity, jitterMs = 0 } = timer;
-  return !isOneOff(timer) && (!!retry || !!trigger || due - jitterMs < now + LATE_CREATE_MS);
+  const mayTickFirst = retry || trigger || due - jitterMs < now + LATE_CREATE_MS;
+  return mayTickFirst ? placeholder(now + PLACEHOLDER_MS * 2 ** placeholders, timer.set) : undefined;
+}
+
+/** A placeholder or a one-off does not say which ticks ran before it, so the cursor that replaces it must not lag. */
+const beginsToRepeat = ({ seen, timer }: Change) => seen.timer && isOneOff(seen.timer) && timer && !isOneOff(timer);
+
+function toWrite({ key, version, slot }: Seen, timer: TimerRecord | undefined): Write {
+  return { key, version, value: TIMERS.encode(timer), from: slot, to: timer && slotOf(key, timer) };
 }
 
 /** The set and the slot that a hinted key names, if it is a timer's hint. */
@@ -62,7 +81,7 @@ export class TimerStore {
   readonly #clock: StoreClock;
   readonly #ownsClock: boolean;
   /** Readings of the store's time that are taken after they are asked for. `#clock` can lag by a slow reply. */
-  readonly #readings: Batcher<undefined, number>;
+  readonly #readings: Batcher<string, number>;
   /** The last call on each key that has one in progress. */
   readonly #turns = new Map<string, Promise<unknown>>();
   readonly #lists = new Set<List>();
@@ -77,7 +96,7 @@ export class TimerStore {
     this.link = link;
     this.#clock = clock ?? new StoreClock(link);
     this.#ownsClock = !clock;
-    this.#readings = new Batcher(link.runtime, link.store.maxBatch, async ({ length }) =>
+    this.#readings = new Batcher(link.runtime, link.store.maxBatch, String, async ({ length }) =>
       Array(length).fill(await link.call('now', () => link.store.now())),
     );
   }
@@ -118,8 +137,8 @@ export class TimerStore {
     return Number.isFinite(now) ? now : Date.now();
   }
 
-  write({ key, version, slot }: Seen, timer: TimerRecord | undefined): Promise<Outcome> {
-    return this.link.write({ key, version, value: TIMERS.encode(timer), from: slot, to: timer && slotOf(key, timer) });
+  write(seen: Seen, timer: TimerRecord | undefined): Promise<Outcome> {
+    return this.link.write(toWrite(seen, timer));
   }
 
   /**
@@ -128,7 +147,7 @@ export class TimerStore {
    */
   update(key: string, time: Time, edit: Edit): Promise<Seen> {
     const lists = [...this.#lists];
-    const apply = () => this.#update(key, time, edit);
+    const apply = () => this.#update([key], time, edit).then(([seen]) => seen as Seen);
     const run = lists.length === 0 ? apply : () => afterLists(lists, (keys) => keys.has(key)).then(apply);
     const turn = this.#turns.get(key)?.then(run, run) ?? run();
     const forget = () => this.#turns.get(key) === turn && this.#turns.delete(key);
@@ -165,32 +184,48 @@ export class TimerStore {
     return this.#nextHints;
   }
 
-  /** The key is always read first. A create sent for a timer that exists could land after its last run or its delete. */
-  async #update(key: string, time: Time, edit: Edit): Promise<Seen> {
-    const record = await this.link.get(key);
+  /**
+   * Changes up to a batch of timers, and resolves to what each was before. A key is always read first: a create sent for a
+   * timer that exists could land after its last run or its delete. One key's unknown outcome does not stop the others.
+   */
+  async #update(keys: readonly string[], time: Time, edit: Edit): Promise<Seen[]> {
+    const records = await this.link.getAll(keys);
     const calledAt = await time;
-    for (let seen = see(key, record), keptMs = PLACEHOLDER_MS; ; ) {
+    const all = keys.map(
+      (key, index): Change => ({ seen: see(key, records[index]), timer: undefined, placeholders: 0 }),
+    );
+    const hints = new Set<Promise<void> | undefined>();
+    let failure: SoloistError | undefined;
+    for (let left = all; left.length > 0; ) {
       const now = Math.max(calledAt, this.#syncedNow());
-      let timer = edit(seen, now, calledAt);
-      // A placeholder or a one-off does not say which ticks ran before it, so the new cursor must not lag.
-      if (seen.timer && isOneOff(seen.timer) && timer && !isOneOff(timer)) {
-        timer = edit(seen, Math.max(now, this.#roundedUp(await this.#readings.add(key, undefined))), calledAt);
+      for (const change of left) change.timer = edit(change.seen, now, calledAt);
+      const repeating = left.filter(beginsToRepeat);
+      if (repeating[0]) {
+        const reading = this.#roundedUp(await this.#readings.add(repeating[0].seen.key));
+        for (const change of repeating) change.timer = edit(change.seen, Math.max(now, reading), calledAt);
       }
-      if (timer ? timer === seen.timer : seen.version === undefined) return seen;
-      const needsPlaceholder = timer && seen.version === undefined && mayTickBeforeCreated(timer, now);
-      const first = needsPlaceholder ? placeholder(now + keptMs, timer?.set) : undefined;
-      if (first) keptMs *= 2;
-      const outcome = await this.write(seen, first ?? timer);
-      if (outcome.status === 'unknown') throw outcome.error;
-      if (outcome.status === 'conflict') seen = see(key, outcome.current);
-      else if (first) seen = written(key, first, outcome.version);
-      else {
-        // The hint is waited for, since the caller may close or exit next.
-        const hinted = timer && this.hint(key, slotOf(key, timer));
-        if (hinted) await hinted;
-        return seen;
+      const changed = left.filter(({ seen, timer }) => (timer ? timer !== seen.timer : seen.version !== undefined));
+      if (changed.length === 0) break;
+      const writes = changed.map((change) => toWrite(change.seen, placeholderFor(change, now) ?? change.timer));
+      const outcomes = await this.link.writeAll(writes);
+      left = [];
+      for (const [index, change] of changed.entries()) {
+        const { key, to } = writes[index] as Write;
+        const outcome = outcomes[index] as Outcome;
+        const first = placeholderFor(change, now);
+        if (first) change.placeholders++;
+        if (outcome.status === 'unknown') failure ??= outcome.error;
+        else if (outcome.status === 'conflict' || first) {
+          change.seen =
+            outcome.status === 'conflict' ? see(key, outcome.current) : written(key, first, outcome.version);
+          left.push(change);
+        } else if (to) hints.add(this.hint(key, to));
       }
     }
+    // The hints are waited for, since the caller may close or exit next.
+    await Promise.all(hints);
+    if (failure) throw failure;
+    return all.map(({ seen }) => seen);
   }
 
   /** One call is in flight at a time, and the next carries all that came meanwhile. */
