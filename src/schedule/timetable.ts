@@ -24,12 +24,25 @@ function grid(everyMs: number): Timetable {
   };
 }
 
-function once(at: number): Timetable {
-  return {
-    next: (after) => (after < at ? at : undefined),
-    last: (after, until) => (after < at && at <= until ? at : undefined),
-    count: (after, until) => (after < at && at <= until ? 1 : 0),
-  };
+/** A class, as each of millions of timers has an instant of its own. */
+class Once implements Timetable {
+  readonly #at: number;
+
+  constructor(at: number) {
+    this.#at = at;
+  }
+
+  next(after: number): number | undefined {
+    return after < this.#at ? this.#at : undefined;
+  }
+
+  last(after: number, until: number): number | undefined {
+    return this.#at <= until ? this.next(after) : undefined;
+  }
+
+  count(after: number, until: number): number {
+    return this.last(after, until) === undefined ? 0 : 1;
+  }
 }
 
 const NO_TICKS: Timetable = { next: () => undefined, last: () => undefined, count: () => 0 };
@@ -83,7 +96,7 @@ const bySpec = new WeakMap<Spec, Timetable>();
 export function timetableOf(spec: Spec): Timetable {
   if ('everyMs' in spec) return grids(spec.everyMs, grid);
   if ('delayMs' in spec) return NO_TICKS;
-  if ('at' in spec) return once(spec.at);
+  if ('at' in spec) return new Once(spec.at);
   return bySpec.get(spec) ?? cronTimetable(spec);
 }
 

@@ -42,11 +42,9 @@ async function afterLists(lists: readonly List[], sharesKey: (keys: Keys) => boo
   for (const { keys, done } of lists) if (sharesKey(await keys)) await done;
 }
 
-/** One key of an update: what it was last seen to be, and what it should become. */
+/** One key of an update: what it was last seen to be, and how many placeholders have been sent for it. */
 interface Change {
   seen: Seen;
-  timer: TimerRecord | undefined;
-  /** How many have been sent for it. */
   placeholders: number;
 }
 
@@ -54,15 +52,10 @@ interface Change {
  * While a create is on its way, another process can create the same timer, and its tick can run and leave no record. The
  * create would then land with a cursor from before that tick. A replace cannot, so such a timer replaces a placeholder.
  */
-function placeholderFor({ seen, timer, placeholders }: Change, now: number): TimerRecord | undefined {
-  if (!timer || seen.version !== undefined || isOneOff(timer)) return undefined;
+function mayTickBeforeCreated(timer: TimerRecord, now: number): boolean {
   const { retry, trigger, due = Infinity, jitterMs = 0 } = timer;
-  const mayTickFirst = retry || trigger || due - jitterMs < now + LATE_CREATE_MS;
-  return mayTickFirst ? placeholder(now + PLACEHOLDER_MS * 2 ** placeholders, timer.set) : undefined;
+  return !isOneOff(timer) && (!!retry || !!trigger || due - jitterMs < now + LATE_CREATE_MS);
 }
-
-/** A placeholder or a one-off does not say which ticks ran before it, so the cursor that replaces it must not lag. */
-const beginsToRepeat = ({ seen, timer }: Change) => seen.timer && isOneOff(seen.timer) && timer && !isOneOff(timer);
 
 function toWrite({ key, version, slot }: Seen, timer: TimerRecord | undefined): Write {
   return { key, version, value: TIMERS.encode(timer), from: slot, to: timer && slotOf(key, timer) };
@@ -191,41 +184,50 @@ export class TimerStore {
   async #update(keys: readonly string[], time: Time, edit: Edit): Promise<Seen[]> {
     const records = await this.link.getAll(keys);
     const calledAt = await time;
-    const all = keys.map(
-      (key, index): Change => ({ seen: see(key, records[index]), timer: undefined, placeholders: 0 }),
-    );
+    const all = keys.map((key, index): Change => ({ seen: see(key, records[index]), placeholders: 0 }));
     const hints = new Set<Promise<void> | undefined>();
     let failure: SoloistError | undefined;
     for (let left = all; left.length > 0; ) {
-      const now = Math.max(calledAt, this.#syncedNow());
-      for (const change of left) change.timer = edit(change.seen, now, calledAt);
-      const repeating = left.filter(beginsToRepeat);
-      if (repeating[0]) {
-        const reading = this.#roundedUp(await this.#readings.add(repeating[0].seen.key));
-        for (const change of repeating) change.timer = edit(change.seen, Math.max(now, reading), calledAt);
-      }
-      const changed = left.filter(({ seen, timer }) => (timer ? timer !== seen.timer : seen.version !== undefined));
-      if (changed.length === 0) break;
-      const writes = changed.map((change) => toWrite(change.seen, placeholderFor(change, now) ?? change.timer));
-      const outcomes = await this.link.writeAll(writes);
+      const steps = await this.#decide(left, edit, calledAt);
+      const outcomes = steps.length > 0 ? await this.link.writeAll(steps.map(({ write }) => write)) : [];
       left = [];
-      for (const [index, change] of changed.entries()) {
-        const { key, to } = writes[index] as Write;
+      steps.forEach(({ change, write: { key, to }, first }, index) => {
         const outcome = outcomes[index] as Outcome;
-        const first = placeholderFor(change, now);
-        if (first) change.placeholders++;
         if (outcome.status === 'unknown') failure ??= outcome.error;
         else if (outcome.status === 'conflict' || first) {
           change.seen =
             outcome.status === 'conflict' ? see(key, outcome.current) : written(key, first, outcome.version);
           left.push(change);
         } else if (to) hints.add(this.hint(key, to));
-      }
+      });
     }
     // The hints are waited for, since the caller may close or exit next.
     await Promise.all(hints);
     if (failure) throw failure;
     return all.map(({ seen }) => seen);
+  }
+
+  /** The next write of each key that needs one. `first` is the placeholder that it writes in place of the timer. */
+  async #decide(changes: readonly Change[], edit: Edit, calledAt: number) {
+    const now = Math.max(calledAt, this.#syncedNow());
+    const steps: { change: Change; write: Write; first: TimerRecord | undefined }[] = [];
+    let reading: number | undefined;
+    for (const change of changes) {
+      const { seen } = change;
+      let timer = edit(seen, now, calledAt);
+      // A placeholder or a one-off does not say which ticks ran before it, so the new cursor must not lag.
+      if (seen.timer && isOneOff(seen.timer) && timer && !isOneOff(timer)) {
+        reading ??= this.#roundedUp(await this.#readings.add(seen.key));
+        timer = edit(seen, Math.max(now, reading), calledAt);
+      }
+      if (timer ? timer === seen.timer : seen.version === undefined) continue;
+      const needsPlaceholder = timer && seen.version === undefined && mayTickBeforeCreated(timer, now);
+      const first = needsPlaceholder
+        ? placeholder(now + PLACEHOLDER_MS * 2 ** change.placeholders++, timer?.set)
+        : undefined;
+      steps.push({ change, write: toWrite(seen, first ?? timer), first });
+    }
+    return steps;
   }
 
   /** One call is in flight at a time, and the next carries all that came meanwhile. */

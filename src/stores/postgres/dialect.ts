@@ -60,54 +60,66 @@ export function postgresDialect(
       UNION ALL SELECT e.name, NULL, NULL FROM ${spans(peeks)}, LATERAL (SELECT name FROM ${spanned} ORDER BY name LIMIT 1) e`;
   }
 
-  // An entry is written only by the batch that holds its timer's row, so it waits for no one. Sizes are taken in name
-  // order, after all the records.
-  function index(writes: readonly Write[]): string {
-    const keys = writes.map((each) => entriesOf(each).map((key) => key && encode(key)));
-    const shard = someShard();
-    const sizes = writes.map((each) => (growth(each) === 0 ? undefined : sizeKey(setOf(each.key), shard)));
-    const moved = `moved AS (
-      SELECT m.* FROM unnest(
-        ${texts(keys.map(([removed]) => removed))}, ${texts(keys.map(([, added]) => added))},
-        ${texts(sizes)}, '{${writes.map(growth)}}'::int[]
-      ) WITH ORDINALITY AS m (removed, added, size, growth, place) WHERE (place IN (SELECT place FROM held)) IS TRUE
-    )`;
-    // Planning is most of the cost of a small batch, so the steps that it does not need are left out.
-    const steps = [
-      keys.some(([removed]) => removed) &&
-        `unfiled AS (
-        DELETE FROM ${records} WHERE ctid = ANY (ARRAY(
-          SELECT (SELECT ctid FROM ${records} WHERE ${ours} AND name = removed) FROM moved WHERE removed IS NOT NULL))
-      )`,
-      keys.some(([, added]) => added) &&
-        `filed AS (
-        INSERT INTO ${records} (cluster, name, revision, value)
-        SELECT ${cluster}, added, 0, '' FROM moved WHERE added IS NOT NULL ON CONFLICT DO NOTHING
-      )`,
-      sizes.some(Boolean) &&
-        `sized AS (
-        INSERT INTO ${records} AS s (cluster, name, revision, value)
-        SELECT ${cluster}, size, sum(growth), '' FROM moved WHERE size IS NOT NULL GROUP BY size ORDER BY size COLLATE "C"
-        ON CONFLICT (cluster, name) DO UPDATE SET revision = s.revision + excluded.revision
-      )`,
+  /** A batch as rows, and the steps that keep the index in step with those of them that are `held`. */
+  function rowsOf(writes: readonly Write[]): [rows: string, steps: string] {
+    const columns = [
+      `generate_series(1, ${writes.length}) AS place`,
+      `unnest(${texts(writes.map(({ key }) => encode(key)))}) AS name`,
+      `unnest('{${writes.map(({ version }) => Number(version ?? 0))}}'::bigint[]) AS version`,
+      `unnest(${texts(writes.map(({ value }) => value))}) AS value`,
     ];
-    return `, ${[moved, ...steps.filter(Boolean)]}`;
+    if (!writes.some(isIndexed)) return [`SELECT ${columns}`, ''];
+    const keys = writes.map(entriesOf);
+    const [removed, added] = [0, 1].map((side) => keys.map(({ [side]: key }) => key && encode(key)));
+    const grown = writes.map((each) => (growth(each) === 0 ? undefined : setOf(each.key)));
+    const sets = [...new Set(grown)].filter((set) => set !== undefined).sort();
+    // An entry is written only by the batch that holds its timer's row, so it waits for no one. Sizes are taken in name
+    // order, after all the records. Planning is most of the cost of a small batch, so needless steps are left out.
+    let steps = '';
+    if (removed?.some(Boolean)) {
+      columns.push(`unnest(${texts(removed)}) AS removed`);
+      steps += `, unfiled AS (
+        DELETE FROM ${records} WHERE ctid = ANY (ARRAY(
+          SELECT (SELECT ctid FROM ${records} WHERE ${ours} AND name = removed) FROM held WHERE removed IS NOT NULL))
+      )`;
+    }
+    if (added?.some(Boolean)) {
+      columns.push(`unnest(${texts(added)}) AS added`);
+      steps += `, filed AS (
+        INSERT INTO ${records} (cluster, name, revision, value)
+        SELECT ${cluster}, added, 0, '' FROM held WHERE added IS NOT NULL ON CONFLICT DO NOTHING
+      )`;
+    }
+    if (sets.length > 0) {
+      const shard = someShard();
+      columns.push(`unnest('{${grown.map((set) => sets.indexOf(set as string) + 1)}}'::int[]) AS size`);
+      steps += `, sized AS (
+        INSERT INTO ${records} AS s (cluster, name, revision, value)
+        SELECT ${cluster}, key, growth, '' FROM (
+          SELECT (${texts(sets.map((set) => sizeKey(set, shard)))})[size] AS key,
+            sum(CASE version WHEN 0 THEN 1 ELSE -1 END) AS growth
+          FROM held WHERE size > 0 GROUP BY size
+        ) grown ORDER BY key COLLATE "C"
+        ON CONFLICT (cluster, name) DO UPDATE SET revision = s.revision + excluded.revision
+      )`;
+    }
+    return [`SELECT ${columns}`, steps];
   }
 
   // New timers come in their thousands, so their rows are written once, with a revision that is drawn before the keys are
   // held. The second statement sees the floors of all who held them earlier, and draws again if one has passed it.
   function createTimers(writes: readonly Write[]): string {
+    const [rows, steps] = rowsOf(writes);
     const kept = (name: string, type: string) => `current_setting('soloist.${name}')::${type}`;
     const keep = (name: string, value: string) => `set_config('soloist.${name}', (${value})::text, true)`;
     return `${WRITING}
-      WITH drawn AS (SELECT greatest(${MICROS}, ${aboveFloors}) AS revision), given AS (
-        SELECT * FROM unnest(${texts(writes.map(({ key }) => encode(key)))}, ${texts(writes.map(({ value }) => value))})
-        WITH ORDINALITY AS given (name, value, place)
-      ), made AS (
+      WITH drawn AS (SELECT greatest(${MICROS}, ${aboveFloors}) AS revision), given AS (${rows}), made AS (
         INSERT INTO ${records} (cluster, name, revision, value)
         SELECT ${cluster}, name, (SELECT revision FROM drawn), value FROM given
         ORDER BY name COLLATE "C" ON CONFLICT DO NOTHING RETURNING name
-      ), held AS (SELECT place FROM given WHERE (name IN (SELECT name FROM made)) IS TRUE)${index(writes)}
+      ), held AS (
+        SELECT * FROM given WHERE (SELECT count(*) FROM made) = ${writes.length} OR name IN (SELECT name FROM made)
+      )${steps}
       SELECT ${keep('revision', 'SELECT revision FROM drawn')} || ${keep('places', 'ARRAY(SELECT place FROM held)')}
         || ${keep('names', 'ARRAY(SELECT name FROM made)')} = '';
       WITH drawn AS (SELECT greatest(${kept('revision', 'bigint')}, ${aboveFloors}) AS revision), again AS (
@@ -115,7 +127,7 @@ export function postgresDialect(
         WHERE (SELECT revision FROM drawn) > ${kept('revision', 'bigint')}
           AND ${ours} AND name = ANY (ARRAY(SELECT unnest(${kept('names', 'text[]')})))
       )
-      SELECT unnest(${kept('places', 'int[]')}), revision FROM drawn`;
+      SELECT btrim(${kept('places', 'text')}, '{}'), revision FROM drawn`;
   }
 
   // A create inserts its row at revision 0, and is then a replace like any other. So its revision is drawn while it
@@ -126,12 +138,8 @@ export function postgresDialect(
   // join to get wrong when its statistics are stale.
   function write(writes: readonly Write[]): string {
     if (writes.length > 0 && writes.every((each) => growth(each) > 0)) return createTimers(writes);
-    const batch = writes.map(({ key, version, value }) => ({
-      name: encode(key),
-      version: Number(version ?? 0),
-      value,
-    }));
-    const created = batch.filter((each) => each.version === 0).map((each) => each.name);
+    const [rows, steps] = rowsOf(writes);
+    const created = writes.filter(({ version }) => version === undefined).map(({ key }) => encode(key));
     const reserve = `INSERT INTO ${records} (cluster, name, revision, value)
       SELECT ${cluster}, name, 0, '' FROM unnest(${texts(created)}) name
       ORDER BY name COLLATE "C" ON CONFLICT DO NOTHING;`;
@@ -144,23 +152,16 @@ export function postgresDialect(
       )`;
     return `${WRITING} ${created.length > 0 ? reserve : ''}
       WITH held AS (
-        SELECT w.*, r.ctid, greatest(${MICROS}, w.version + 1, ${aboveFloors}) AS revision
-        FROM (
-          SELECT * FROM unnest(
-            ${texts(batch.map(({ name }) => name))},
-            '{${batch.map(({ version }) => version)}}'::bigint[],
-            ${texts(batch.map(({ value }) => value))}
-          ) WITH ORDINALITY AS given (name, version, value, place)
-          ORDER BY name COLLATE "C"
-        ) w, LATERAL (
+        SELECT w.*, r.ctid, greatest((SELECT ${MICROS}), w.version + 1, ${aboveFloors}) AS revision
+        FROM (SELECT * FROM (${rows}) given ORDER BY name COLLATE "C") w, LATERAL (
           SELECT ctid FROM ${records} WHERE ${ours} AND name = w.name AND revision = w.version FOR UPDATE
         ) r
       ), replaced AS (
         INSERT INTO ${records} (cluster, name, revision, value)
         SELECT ${cluster}, name, revision, value FROM held WHERE value IS NOT NULL
         ON CONFLICT (cluster, name) DO UPDATE SET revision = excluded.revision, value = excluded.value
-      )${batch.some(({ value }) => value === undefined) ? remove : ''}${writes.some(isIndexed) ? index(writes) : ''}
-      SELECT place, revision FROM held`;
+      )${writes.some(({ value }) => value === undefined) ? remove : ''}${steps}
+      SELECT ${writes.length > 1 ? "string_agg(place::text, ','), revision FROM held GROUP BY revision" : 'place, revision FROM held'}`;
   }
 
   function announce(keys: readonly string[]): string {

@@ -35,7 +35,7 @@ export interface Dialect {
   entries(query: EntryQuery): string;
   /** The number of rows. */
   count(ranges: readonly Range[]): string;
-  /** For each write that applied: its place, counted from 1, and its revision. */
+  /** The places of writes that applied, counted from 1 and joined by commas, and their revision. */
   write(writes: readonly Write[]): string;
   /** Moves a record from the revision `from`, which Soloist cannot have drawn, to `to`, and leaves it corrupt. */
   renumber(key: string, from: bigint, to: number): string;
@@ -141,21 +141,19 @@ export async function openSqlStore(
   }
 
   async function write(writes: readonly Write[]): Promise<Outcome[]> {
-    const outcomes = new Map<Write | undefined, Outcome>();
+    const outcomes = new Array<Outcome | undefined>(writes.length).fill(undefined);
     try {
       const sound = writes.every(({ version }) => typeof version !== 'string');
       const batch = sound ? writes : await Promise.all(writes.map(renumbered));
-      for (const [place, text] of await database.query(sql.write(batch))) {
-        const revision = Number(text);
-        outcomes.set(writes[Number(place) - 1], { status: 'applied', version: revision, revision });
+      for (const [places, text] of await database.query(sql.write(batch))) {
+        const applied = { status: 'applied', version: Number(text), revision: Number(text) } as const;
+        for (const place of places ? places.split(',') : []) outcomes[Number(place) - 1] = applied;
       }
       // Read apart: a large reply to a frozen process would stall the server before its commit, with rows locked.
-      const refused = writes.filter((each) => !outcomes.has(each));
-      const currents = await get(refused.map(({ key }) => key));
-      for (const [index, current] of currents.entries()) outcomes.set(refused[index], { status: 'conflict', current });
-      return writes.map((each) => outcomes.get(each) as Outcome);
+      const currents = await get(writes.filter((_, index) => !outcomes[index]).map(({ key }) => key));
+      return outcomes.map((outcome) => outcome ?? { status: 'conflict', current: currents.shift() });
     } catch (error) {
-      return writes.map((each) => outcomes.get(each) ?? { status: 'unknown', error: error as SoloistError });
+      return outcomes.map((outcome) => outcome ?? { status: 'unknown', error: error as SoloistError });
     }
   }
 

@@ -42,14 +42,17 @@ export interface OrderedKeys {
 }
 
 const TIME_DIGITS = 15;
+const LATEST = 10 ** TIME_DIGITS - 1;
 const SIZE_SHARDS = 8;
 const SPARE_ENTRIES = 20;
 
 const lanePrefix = (set: string, lane: string) => `due/${set}/${lane}/`;
-const slotPrefix = (set: string, lane: string, at: number) =>
-  `${lanePrefix(set, lane)}${String(Math.min(at, 10 ** TIME_DIGITS - 1)).padStart(TIME_DIGITS, '0')}/`;
+// Joining makes one flat string, where a template would make a chain of them for each of thousands of keys.
+const slotKey = (set: string, lane: string, at: number, name: string) =>
+  ['due', set, lane, String(Math.min(at, LATEST)).padStart(TIME_DIGITS, '0'), name].join('/');
+const slotPrefix = (set: string, lane: string, at: number) => slotKey(set, lane, at, '');
 
-export const entryKey = (key: string, { lane, at }: Slot) => slotPrefix(setOf(key), lane, at) + nameOf(key);
+const entryKey = (key: string, { lane, at }: Slot) => slotKey(setOf(key), lane, at, nameOf(key));
 export const sizeKey = (set: string, shard: number) => `sizes/${set}/${shard}`;
 export const someShard = () => Math.floor(Math.random() * SIZE_SHARDS);
 
