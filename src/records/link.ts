@@ -4,6 +4,7 @@ import type { Events } from '../base/events.js';
 import { type Backoff, backoffMs, type Runtime } from '../base/runtime.js';
 import type { Hint, Outcome, Store, StoredRecord, Write } from '../stores/contract.js';
 import { unreachable } from '../stores/driver.js';
+import { isTimerKey } from '../stores/timers/keys.js';
 import { Batcher } from './batcher.js';
 import type { Kind } from './kind.js';
 
@@ -15,6 +16,11 @@ export type OnUnreadable = (record: StoredRecord, refusal: SoloistError) => void
 
 const RETRY: Backoff = { initialMs: 50, maxMs: 1000 };
 
+interface Batchers {
+  readonly reads: Batcher<string, StoredRecord | undefined>;
+  readonly writes: Batcher<Write, Outcome>;
+}
+
 const keyOf = ({ key }: Write) => key;
 
 export class Link {
@@ -22,8 +28,9 @@ export class Link {
   readonly runtime: Runtime;
   readonly events: Events;
   closed = false;
-  readonly #reads: Batcher<string, StoredRecord | undefined>;
-  readonly #writes: Batcher<Write, Outcome>;
+  readonly #batchers: Batchers;
+  /** Timers go apart, so that neither their backlog nor a right that they lack holds up other calls. */
+  readonly #timerBatchers: Batchers;
   readonly #pauses = new Set<() => void>();
   readonly #toAnnounce = new Set<string>();
   readonly #toHint = new Set<string>();
@@ -37,8 +44,12 @@ export class Link {
     this.store = store;
     this.runtime = runtime;
     this.events = events;
-    this.#reads = new Batcher(runtime, store.maxBatch, String, (keys) => this.getBatch(keys));
-    this.#writes = new Batcher(runtime, store.maxBatch, keyOf, (writes) => this.writeBatch(writes));
+    const batchers = (): Batchers => ({
+      reads: new Batcher(runtime, store.maxBatch, String, (keys) => this.getBatch(keys)),
+      writes: new Batcher(runtime, store.maxBatch, keyOf, (writes) => this.writeBatch(writes)),
+    });
+    this.#batchers = batchers();
+    this.#timerBatchers = batchers();
   }
 
   /** Every store call passes through here. */
@@ -71,21 +82,21 @@ export class Link {
   }
 
   get(key: string): Promise<StoredRecord | undefined> {
-    return this.#reads.add(key);
+    return this.#batchersOf(key).reads.add(key);
   }
 
-  /** As `get` for each of up to `maxBatch` distinct keys, without the cost of a promise for each. */
+  /** As `get` for each of up to `maxBatch` distinct keys of one kind, without the cost of a promise for each. */
   getAll(keys: readonly string[]): Promise<(StoredRecord | undefined)[]> {
-    return this.#reads.addAll(keys);
+    return this.#batchersOf(keys[0]).reads.addAll(keys);
   }
 
   write(write: Write): Promise<Outcome> {
-    return this.#writes.add(write);
+    return this.#batchersOf(write.key).writes.add(write);
   }
 
-  /** As `write` for each of up to `maxBatch` distinct keys. */
+  /** As `write` for each of up to `maxBatch` distinct keys of one kind. */
   writeAll(writes: readonly Write[]): Promise<Outcome[]> {
-    return this.#writes.addAll(writes);
+    return this.#batchersOf(writes[0]?.key).writes.addAll(writes);
   }
 
   list(kind: Kind<unknown>): Promise<StoredRecord[]> {
@@ -205,6 +216,10 @@ export class Link {
     this.closed = true;
     for (const end of this.#pauses) end();
     await this.store.close();
+  }
+
+  #batchersOf(key = ''): Batchers {
+    return isTimerKey(key) ? this.#timerBatchers : this.#batchers;
   }
 
   async #sendAnnouncements(): Promise<void> {

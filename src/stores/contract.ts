@@ -153,7 +153,7 @@ export interface TimerIndex {
 export interface Store extends TimerIndex {
   /** Where this is, with no secret in it. */
   readonly description: string;
-  /** The most keys in one `get` or `write`. */
+  /** The most keys in one `get` or `write`. They are all timers' keys, or none is. */
   readonly maxBatch: number;
   /** `now()` is up to this much behind the store's clock, and never ahead of it. */
   readonly clockResolutionMs: number;

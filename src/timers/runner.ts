@@ -64,6 +64,8 @@ export class Runner {
   holding = 0;
   readonly #shared: Shared;
   readonly #set: string;
+  /** What the full name of each of its timers begins with. */
+  readonly #prefix: string;
   readonly #settings: WorkerSettings;
   readonly #handler: TimerHandler;
   readonly #events: RunnerEvents;
@@ -71,6 +73,7 @@ export class Runner {
   constructor(shared: Shared, set: string, settings: WorkerSettings, handler: TimerHandler, events: RunnerEvents) {
     this.#shared = shared;
     this.#set = set;
+    this.#prefix = fullName(set, '');
     this.#settings = settings;
     this.#handler = handler;
     this.#events = events;
@@ -257,6 +260,6 @@ export class Runner {
   }
 
   #nameOf(key: string): string {
-    return fullName(this.#set, nameOf(key));
+    return this.#prefix + nameOf(key);
   }
 }

@@ -66,7 +66,7 @@ export function timerConformance({ several, applyAll, inBatches, awkward }) {
       const move = (name, { version }, from, to) => ({ key: keyOf(name), version, value: to && 'moved', from, to });
       await applyAll(store, [move('b', b, first, first)]);
       const outcomes = await store.write([
-        { key: 'jobs/j', version: undefined, value: 'job' },
+        create('d', slot('2')),
         move('b', b, first, undefined),
         move('a', a, first, second),
         create('c', second),
@@ -74,7 +74,7 @@ export function timerConformance({ several, applyAll, inBatches, awkward }) {
       expect(outcomes.map(({ status }) => status)).toEqual(['applied', 'conflict', 'applied', 'applied']);
       expect(outcomes[1].current.value).toBe('moved');
       expect((await store.write([create('b', second)]))[0].status).toBe('conflict');
-      await applyAll(store, [move('c', outcomes[3], second, undefined)]);
+      await applyAll(store, [move('c', outcomes[3], second, undefined), move('d', outcomes[0], slot('2'))]);
       const slots = (await due(store, ['0', '1'], 9)).due.map((entry) => [entry.key, entry.slot]);
       expect(slots).toEqual([
         [keyOf('b'), first],

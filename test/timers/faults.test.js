@@ -150,7 +150,7 @@ describe.each([
       await other.connect();
       onTestFinished(() => other.end());
       const floor = 2 ** 52;
-      await other.query(`BEGIN; DELETE FROM soloist_records WHERE cluster = 'waits' AND name = 'timers/t/a';
+      await other.query(`BEGIN; DELETE FROM soloist_timers WHERE cluster = 'waits' AND name = 'timers/t/a';
       INSERT INTO soloist_counters VALUES ('waits', 'floor0', ${floor})`);
       const writing = store.write([create('timers/t/a'), create('timers/t/b')]);
       await until(async () => (await other.query('SELECT FROM pg_locks WHERE NOT granted')).rowCount > 0);

@@ -1,12 +1,14 @@
 import { configError } from '../../base/errors.js';
-import type { Finding, OpenOptions, Store } from '../contract.js';
+import type { OpenOptions, Store } from '../contract.js';
+import type { Database } from '../sql/database.js';
 import { openWithRights } from '../sql/rights.js';
 import { finding } from '../sql/store.js';
 import { fromPostgresUrl, type PostgresConnection, type PostgresEndpoint, schemaInUrl } from './connection.js';
 import { postgresDialect } from './dialect.js';
 import { examineExposure, rightsIn } from './examine.js';
 import { channelOf, isDirect, listen } from './hints.js';
-import { grantRemedy, schemaOf } from './schema.js';
+import { createTimers, grantRemedy, schemaOf } from './schema.js';
+import { withTimerTable } from './timer-table.js';
 
 export const checkUrl = (url: string) => schemaOf({ schema: schemaInUrl(url) });
 
@@ -23,14 +25,19 @@ export async function openPostgres(endpoint: PostgresEndpoint, schema: string, o
     first ??= connection;
     return connection;
   };
-  let exposure: (() => Promise<Finding>) | undefined;
+  // Only advice, so a server that will not say keeps no node from starting.
+  const warnIfExposed = async (database: Database) => {
+    const exposed = await examineExposure(database, schema).catch(() => undefined);
+    if (exposed?.level === 'warning') options.warn(exposed.message);
+  };
+  let onceOpen: (() => Promise<void>) | undefined;
   const opened = await openWithRights(
     { ...endpoint, dial },
     sql,
     options,
     rightsIn(schema),
     async (store, database) => {
-      if (options.create) exposure = () => examineExposure(database, schema);
+      if (options.create) onceOpen = () => warnIfExposed(database);
       const [[encoding, pid] = []] = await database.query(
         "SELECT current_setting('server_encoding'), pg_backend_pid()",
       );
@@ -45,8 +52,12 @@ export async function openPostgres(endpoint: PostgresEndpoint, schema: string, o
           listen(endpoint, channelOf(schema, options.cluster), options.timeoutMs, closed.signal, listener),
       };
       const pooled = 'A pooler is in the way of LISTEN, so nodes poll: as safe, and slower to hand over.';
+      const makeTimers = async () => {
+        await database.query(createTimers(schema));
+        await warnIfExposed(database);
+      };
       return {
-        ...store,
+        ...withTimerTable(store, makeTimers, !options.create),
         ...(direct && hints),
         examine: async () => [
           ...(await sql.examine(database)),
@@ -59,8 +70,6 @@ export async function openPostgres(endpoint: PostgresEndpoint, schema: string, o
       };
     },
   );
-  // Only advice, so a server that will not say keeps no node from starting.
-  const exposed = await exposure?.().catch(() => undefined);
-  if (exposed?.level === 'warning') options.warn(exposed.message);
+  await onceOpen?.();
   return opened;
 }

@@ -47,12 +47,10 @@ const SIZE_SHARDS = 8;
 const SPARE_ENTRIES = 20;
 
 const lanePrefix = (set: string, lane: string) => `due/${set}/${lane}/`;
-// Joining makes one flat string, where a template would make a chain of them for each of thousands of keys.
-const slotKey = (set: string, lane: string, at: number, name: string) =>
-  ['due', set, lane, String(Math.min(at, LATEST)).padStart(TIME_DIGITS, '0'), name].join('/');
-const slotPrefix = (set: string, lane: string, at: number) => slotKey(set, lane, at, '');
+export const slotText = ({ lane, at }: Slot) => `${lane}/${String(Math.min(at, LATEST)).padStart(TIME_DIGITS, '0')}`;
+const slotPrefix = (set: string, lane: string, at: number) => `due/${set}/${slotText({ lane, at })}/`;
 
-const entryKey = (key: string, { lane, at }: Slot) => slotKey(setOf(key), lane, at, nameOf(key));
+const entryKey = (key: string, { lane, at }: Slot) => slotPrefix(setOf(key), lane, at) + nameOf(key);
 export const sizeKey = (set: string, shard: number) => `sizes/${set}/${shard}`;
 export const someShard = () => Math.floor(Math.random() * SIZE_SHARDS);
 

@@ -1,0 +1,165 @@
+// The table that only timers need, beside tables that the first release made.
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { connect, connectAdmin } from '../../src/index.js';
+import { schemaSql } from '../../src/stores/postgres/schema.js';
+import { postgresSql, startPostgres } from '../servers/postgres.js';
+import { until } from '../servers/process.js';
+import { openStore } from '../support/open-store.js';
+import { useServer } from '../support/server.js';
+import { failure, range, uniqueName, withUser } from './sql-checks.js';
+
+const server = useServer(() => startPostgres({ settings: { autovacuum: 'off' } }));
+const sql = (text) => postgresSql(server.url, text);
+const timer = (name, at = 1) => ({ key: `timers/t/${name}`, version: undefined, value: 'v', to: { lane: '0', at } });
+const due = (store, limit = 100) => store.dueTimers({ set: 't', lanes: ['0'], until: 10 ** 6, limit });
+const statuses = (outcomes) => outcomes.map(({ status }) => status);
+
+async function closing(opening) {
+  const opened = await opening;
+  onTestFinished(() => opened.close());
+  return opened;
+}
+
+/** `limited` is the URL of a role with the first release's grants. */
+async function released() {
+  const name = uniqueName();
+  const url = `${server.url}?schema=${name}`;
+  await (await connect({ store: url })).close();
+  await sql(`DROP TABLE ${name}.soloist_timers; CREATE ROLE ${name} LOGIN PASSWORD 'pw';
+    GRANT USAGE ON SCHEMA ${name} TO ${name};
+    GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA ${name} TO ${name}`);
+  const hasTable = async () => (await sql(`SELECT to_regclass('${name}.soloist_timers') AS found`))[0].found !== null;
+  return { name, url, limited: withUser(url, name, 'pw'), hasTable };
+}
+
+describe.each([
+  ['is missing', () => undefined],
+  ['is there, with no grant', (name) => sql(schemaSql({ schema: name }))],
+])("with the first release's grants, where the timers' table %s", (_, prepare) => {
+  test('all but timers work, and status, doctor and prune find no fault', async () => {
+    const { name, limited } = await released();
+    await prepare(name);
+    const errors = [];
+    const cluster = await closing(connect({ store: limited }));
+    cluster.on('error', (error) => errors.push(error));
+    await new Promise((resolve) => cluster.schedule('job', { every: 50 }, resolve));
+    expect(await cluster.withLock('lock', {}, () => 'held')).toBe('held');
+    const admin = await closing(connectAdmin({ store: limited }));
+    expect((await admin.status()).timers).toEqual([]);
+    expect((await admin.doctor()).filter(({ level }) => level === 'problem')).toEqual([]);
+    await admin.prune();
+    expect(errors).toEqual([]);
+  });
+
+  test('timers name the command, fail no call that is made beside theirs, and work once its SQL has run', async () => {
+    const { name, limited } = await released();
+    await prepare(name);
+    const refusal = { code: 'SOLOIST_FORBIDDEN', remedy: expect.stringContaining(`sql postgres --schema ${name}`) };
+    const store = await openStore(limited, { cluster: 'other' });
+    expect(await store.write([timer('a')])).toMatchObject([{ status: 'unknown', error: refusal }]);
+
+    const [errors, ran] = [[], []];
+    const cluster = await closing(connect({ store: limited }));
+    cluster.on('error', (error) => errors.push(error));
+    const timers = cluster.timers('t');
+    timers.handle(({ key }) => ran.push(key));
+    const [refused, result] = await Promise.all([failure(timers.set('a', { in: 0 })), cluster.once('k', () => 1)]);
+    expect([refused, result]).toMatchObject([refusal, 1]);
+    expect(await until(() => errors[0])).toMatchObject(refusal);
+
+    await sql(schemaSql({ schema: name }).replace(/^-- (GRANT .* TO) app;$/gm, `$1 ${name};`));
+    await timers.set('a', { in: 0 });
+    await until(() => ran.length > 0);
+    expect(ran).toEqual(['a']);
+  });
+});
+
+test('a process that only looks finds no timers and makes no table, until it sets one', async () => {
+  const { url, hasTable } = await released();
+  const timers = (await closing(connectAdmin({ store: url }))).timers('t');
+  expect([await timers.get('a'), await timers.delete('a'), (await timers.list().next()).done]).toEqual([
+    undefined,
+    false,
+    true,
+  ]);
+  expect(await hasTable()).toBe(false);
+  await timers.set('a', { in: '1d' });
+  expect(await timers.get('a')).toMatchObject({ state: 'waiting' });
+});
+
+test('processes that first use timers at the same moment all succeed, and each timer is stored once', async () => {
+  const { url } = await released();
+  const stores = await Promise.all(range(8, () => openStore(url, { cluster: 'c' })));
+  const use = async (store, index) => {
+    if (index % 2) await due(store);
+    return statuses(await store.write([timer(index), timer('same')]));
+  };
+  const all = (await Promise.all(stores.map(use))).flat();
+  expect(all.toSorted()).toEqual([...range(9, () => 'applied'), ...range(7, () => 'conflict')]);
+  expect([(await due(stores[0])).due.length, await stores[0].timerSets()]).toEqual([9, new Map([['t', 9]])]);
+});
+
+test("a table that is made where Supabase's API can reach it is warned of", async () => {
+  const { name, url } = await released();
+  await sql(`CREATE ROLE anon; GRANT USAGE ON SCHEMA ${name} TO anon;
+    ALTER DEFAULT PRIVILEGES IN SCHEMA ${name} GRANT ALL ON TABLES TO anon`);
+  const warnings = [];
+  const store = await openStore(url, { warn: (message) => warnings.push(message) });
+  expect(warnings).toEqual([]);
+  await store.write([timer('a')]);
+  expect(warnings).toEqual([expect.stringContaining(`REVOKE ALL ON ${name}.soloist_timers`)]);
+});
+
+test('clusters whose names run into their entries see only their own timers', async () => {
+  const names = ['a', 'a%', 'a%/', 'a/', 'adue/t/0', 'a%/due/t/0/000000000000001/'];
+  const stores = await Promise.all(names.map((cluster) => openStore(server.url, { cluster })));
+  await Promise.all(stores.map((store, index) => store.write([timer(`é/${index}`)])));
+  for (const [index, store] of stores.entries()) {
+    expect((await due(store)).due.map(({ key }) => key)).toEqual([`timers/t/é/${index}`]);
+  }
+});
+
+test('a row that is renamed or deleted by hand takes its entry with it', async () => {
+  const store = await openStore(server.url, { cluster: 'by-hand' });
+  await store.write([timer('a'), timer('b')]);
+  await sql(`UPDATE soloist_timers SET name = 'timers/t/c' WHERE cluster = 'by-hand' AND name = 'timers/t/a';
+    DELETE FROM soloist_timers WHERE cluster = 'by-hand' AND name = 'timers/t/b'`);
+  expect((await due(store)).due.map(({ key }) => key)).toEqual(['timers/t/c']);
+});
+
+test.each([
+  ['no statistics', ''],
+  ['statistics from before the cluster came', 'ANALYZE'],
+])('with %s, a call reads only the rows that it wants', async (_, analyze) => {
+  const name = uniqueName();
+  await sql(`CREATE DATABASE ${name}`);
+  const url = Object.assign(new URL(server.url), { pathname: name }).href;
+  const earlier = await openStore(url, { cluster: 'earlier' });
+  await earlier.write([timer('a')]);
+  await postgresSql(url, `${analyze}; SELECT`);
+  await postgresSql(
+    url,
+    `INSERT INTO soloist_timers SELECT 'c', 'timers/t/' || n, 1, 'v', '0/' || lpad(n::text, 15, '0')
+      FROM generate_series(1, 20000) n`,
+  );
+  const store = await openStore(url, { cluster: 'c' });
+  const { due: found } = await due(store, 10);
+  const move = ({ key, record, slot }, index) =>
+    index % 2
+      ? { key, version: record.version, value: 'w', from: slot, to: { lane: 'R', at: 0 } }
+      : { key, version: record.version, from: slot };
+  expect(statuses(await store.write(found.map(move)))).toEqual(range(10, () => 'applied'));
+  expect(statuses(await store.write([timer('new'), timer(500)]))).toEqual(['applied', 'conflict']);
+  expect(await store.listTimers({ set: 't', prefix: '7', limit: 10 })).toHaveLength(10);
+  expect(await store.listTimers({ set: 't', lane: 'R', prefix: '', limit: 10 })).toHaveLength(5);
+  expect(await store.countTimers({ set: 't', lanes: ['0'], until: 20 })).toBe(11);
+  await Promise.all([earlier.close(), store.close()]);
+  // A backend hands in its statistics as it exits.
+  await until(async () => (await sql(`SELECT FROM pg_stat_activity WHERE datname = '${name}'`)).length === 0);
+  const [{ read }] = await postgresSql(
+    url,
+    `SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid) AS read
+      FROM pg_stat_user_tables t WHERE relname = 'soloist_timers'`,
+  );
+  expect(Number(read)).toBeLessThan(200);
+});
