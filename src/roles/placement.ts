@@ -1,20 +1,18 @@
 // Who should lead what. It depends on names alone, so that every node and the command line give the same answer.
 // It decides who tries first. Only the conditional write decides who leads.
 import { compareText, hash, mix } from '../base/hash.js';
+import { NONE } from '../base/lists.js';
 import { idsOf } from './namesakes.js';
 
 export interface Place {
-  /** The node's name; for the second and later live nodes of one name, that with their rank. */
+  /** Unique among the nodes. Only the first release's placement depends on what it is. */
   readonly id: string;
   readonly name: string;
 }
 
-/** A node under the id that it has in one spread. */
-type Alias<P> = Place & { readonly node: P };
-
 export interface Demand<P extends Place> {
   readonly role: string;
-  /** Roles that are given the same array are spread evenly over it. */
+  /** Nodes of one name are listed oldest first. */
   readonly candidates: readonly P[];
 }
 
@@ -28,48 +26,158 @@ const rank = (role: string): Ranked => ({ role, seed: hash(role) });
 const bySeed = (a: Ranked, b: Ranked) => a.seed - b.seed || compareText(a.role, b.role);
 const seedsOf = <P extends Place>(candidates: readonly P[]) => new Map(candidates.map((c) => [c, hash(c.id)]));
 
-/**
- * Rendezvous hashing with bounded loads. Each role in turn goes to the node that it scores best on among those with
- * room. `bounds` gives the least and the most roles that a node may end with.
- */
-function spread<P extends Place>(roles: readonly Ranked[], nodes: readonly P[], bounds: (node: P) => [number, number]) {
-  const bins = nodes.map((node) => {
-    const [least, most] = bounds(node);
-    return { node, seed: hash(node.id), least, most, count: 0 };
-  });
-  // This many roles are left once every node has its least.
-  let spare = bins.reduce((left, { least }) => left - least, roles.length);
-  return roles.map((role): [string, P] => {
-    const bin = best(bins, ({ seed, least, most, count }) =>
-      count < (spare > 0 ? most : least) ? score(role, seed) : -1,
-    );
-    if (bin.count++ >= bin.least) spare--;
-    return [role.role, bin.node];
-  });
+/** A node's count of like jobs may differ from the average by this share of it, rounded down. */
+export const JOB_SLACK = 0.1;
+
+interface Bin<P> {
+  readonly node: P;
+  readonly seed: number;
+  /** How many roles score best on this node. */
+  asked: number;
+  /** How many roles it has been given. */
+  count: number;
+  least: number;
+  most: number;
+}
+
+/** What one node gets from all the spreads that are balanced together. */
+interface Load {
+  /** The sum of its equal shares. */
+  shares: number;
+  /** How many of the roles that equal shares leave over it has been given so far. */
+  extras: number;
+  /** How many of those it would get on average, if they were placed at random. */
+  expectedExtras: number;
 }
 
 /**
- * Roles with the same candidates ("like roles") end within one of each other on every candidate, and a node that comes
- * back under its name gets the same roles back.
+ * Roles that have the same candidates ("like roles"), placed by rendezvous hashing with bounded loads. Each goes to the
+ * node that it scores best on, unless that would leave a node too far from an equal share. With slack and many roles it
+ * never does, so adding one costs nothing and moves no other.
  */
-export function place<P extends Place>(demands: Iterable<Demand<P>>): Map<string, P> {
-  const placed = new Map<string, P>();
-  const load = new Map<P, number>();
-  const loadOf = (node: P) => load.get(node) ?? 0;
-  for (const { candidates, roles } of groupAlike(demands)) {
-    const share = Math.floor(roles.length / candidates.length);
-    // What equal shares leave goes one to a node, to those with the fewest roles of other kinds.
-    const cutoff = candidates.map(loadOf).sort((a, b) => a - b)[roles.length % candidates.length] as number;
-    const bounds = (node: P): [number, number] => [
-      loadOf(node) < cutoff ? share + 1 : share,
-      loadOf(node) <= cutoff ? share + 1 : share,
-    ];
-    for (const [role, node] of spread(roles, candidates, bounds)) {
-      placed.set(role, node);
-      load.set(node, loadOf(node) + 1);
-    }
+export class Spread<P extends Place> {
+  readonly candidates: readonly P[];
+  readonly #slack: number;
+  readonly #ids: string;
+  readonly #bins: readonly Bin<P>[];
+  readonly #firstChoices = new Map<string, Bin<P>>();
+  #displaced = new Map<string, Bin<P>>();
+  #changed = false;
+
+  constructor(candidates: readonly P[], slack = 0) {
+    this.candidates = candidates;
+    this.#slack = slack;
+    // Nodes of one name are ranked among these candidates only, so a process that has other work shifts nothing here.
+    const ids = [...idsOf(candidates)].sort(([, a], [, b]) => compareText(a, b));
+    this.#ids = JSON.stringify(ids.map(([, id]) => id));
+    this.#bins = ids.map(([node, id]) => ({ node, seed: hash(id), asked: 0, count: 0, least: 0, most: 0 }));
   }
-  return placed;
+
+  /**
+   * Places the roles of all these spreads, and returns those that have moved. Each spread gives its candidates equal
+   * shares. What is left over goes one to a node, to those that have the fewest roles from all the spreads.
+   * The cost is one step for each candidate of each spread: a spread's roles are visited only if it or its bounds changed.
+   */
+  static balance<P extends Place>(all: Iterable<Spread<P>>): string[] {
+    // The order must depend on names alone. Those with the least choice go first.
+    const spreads = [...all].sort(
+      (a, b) => a.#bins.length - b.#bins.length || compareText(a.#ids, b.#ids) || compareText(a.#first, b.#first),
+    );
+    const loads = new Map<P, Load>();
+    const loadOf = ({ node }: Bin<P>) => loads.get(node) as Load;
+    for (const spread of spreads) {
+      for (const bin of spread.#bins) {
+        if (!loads.has(bin.node)) loads.set(bin.node, { shares: 0, extras: 0, expectedExtras: 0 });
+        loadOf(bin).shares += Math.floor(spread.#average);
+        if (spread.#leeway === 0) loadOf(bin).expectedExtras += spread.#average % 1;
+      }
+    }
+    return spreads.flatMap((spread) => {
+      const [share, leeway] = [Math.floor(spread.#average), spread.#leeway];
+      // A large spread is even enough by itself. It ignores the others, or a change to any could move its roles.
+      if (leeway > 0) return spread.#fit(() => [share - leeway, Math.ceil(spread.#average) + leeway]);
+      // Nodes that are well short of what they can all expect count as equally free. If each role went to the very
+      // emptiest node, one more role would change the choice of many that come after it.
+      const own = spread.#bins.map(loadOf);
+      const free = Math.min(...own.map(({ shares, expectedExtras }) => shares + Math.floor(expectedExtras))) - 2;
+      const levels = own.map(({ shares, extras }) => Math.max(free, shares + extras));
+      const cutoff = levels.toSorted((a, b) => a - b)[spread.size % levels.length] as number;
+      const moved = spread.#fit((index) => {
+        const level = levels[index] as number;
+        return [level < cutoff ? share + 1 : share, level <= cutoff ? share + 1 : share];
+      });
+      for (const bin of spread.#bins) loadOf(bin).extras += bin.count - share;
+      return moved;
+    });
+  }
+
+  get size(): number {
+    return this.#firstChoices.size;
+  }
+
+  /** After `add` or `delete`, this is right only once `balance` has been called. */
+  nodeOf(role: string): P | undefined {
+    return (this.#displaced.get(role) ?? this.#firstChoices.get(role))?.node;
+  }
+
+  add(role: string): void {
+    const ranked = rank(role);
+    const first = best(this.#bins, ({ seed }) => score(ranked, seed));
+    this.#firstChoices.set(role, first);
+    first.asked++;
+    this.#changed = true;
+  }
+
+  delete(role: string): void {
+    (this.#firstChoices.get(role) as Bin<P>).asked--;
+    this.#firstChoices.delete(role);
+    this.#changed = true;
+  }
+
+  get #average(): number {
+    return this.size / this.#bins.length;
+  }
+
+  get #leeway(): number {
+    return Math.floor(this.#average * this.#slack);
+  }
+
+  /** The least of the roles' names. It orders spreads whose candidates are different nodes of the same names. */
+  get #first(): string {
+    return this.#leeway > 0 ? '' : ([...this.#firstChoices.keys()].sort(compareText)[0] ?? '');
+  }
+
+  /** Gives each node between the least and the most roles that `bounds` allows its bin. Returns those that moved. */
+  #fit(bounds: (index: number) => [least: number, most: number]): readonly string[] {
+    for (const [index, bin] of this.#bins.entries()) {
+      const [least, most] = bounds(index);
+      this.#changed ||= least !== bin.least || most !== bin.most;
+      [bin.least, bin.most] = [least, most];
+    }
+    if (!this.#changed) return NONE;
+    const [before, displaced] = [this.#displaced, new Map<string, Bin<P>>()];
+    const fits = this.#bins.every(({ asked, least, most }) => asked >= least && asked <= most);
+    for (const bin of this.#bins) bin.count = fits ? bin.asked : 0;
+    // This many roles are left once every node has its least.
+    let spare = this.#bins.reduce((left, { least }) => left - least, this.size);
+    for (const ranked of fits ? NONE : [...this.#firstChoices.keys()].map(rank).sort(bySeed)) {
+      const bin = best(this.#bins, ({ seed, least, most, count }) =>
+        count < (spare > 0 ? most : least) ? score(ranked, seed) : -1,
+      );
+      if (bin.count++ >= bin.least) spare--;
+      if (bin !== this.#firstChoices.get(ranked.role)) displaced.set(ranked.role, bin);
+    }
+    [this.#displaced, this.#changed] = [displaced, false];
+    return [...before.keys(), ...displaced.keys()].filter((role) => before.get(role) !== displaced.get(role));
+  }
+}
+
+/** Places roles from scratch. Like roles end within one of each other on every candidate. */
+export function place<P extends Place>(demands: Iterable<Demand<P>>): Map<string, P> {
+  const groups = groupAlike(demands).map(({ given, roles }) => ({ spread: new Spread(given), roles }));
+  for (const { spread, roles } of groups) for (const { role } of roles) spread.add(role);
+  Spread.balance(groups.map(({ spread }) => spread));
+  return new Map(groups.flatMap(({ spread, roles }) => roles.map(({ role }) => [role, spread.nodeOf(role) as P])));
 }
 
 /** The first release's placement, which must not change. It is as even as `place`, but a new role moves more others. */
@@ -109,108 +217,6 @@ export function placeAsReleased<P extends Place>(demands: Iterable<Demand<P>>): 
   return placed;
 }
 
-/** A node's count of jobs may differ from the average by this share of it, rounded down. */
-const SLACK = 0.1;
-
-/**
- * Jobs that have the same candidates. Each goes to the node that it scores best on, unless that would leave a node too
- * far from the average. Among many jobs it never does, so adding one costs nothing and moves no other.
- */
-export class JobSpread<P extends Place> {
-  readonly candidates: readonly P[];
-  readonly #seeds: Map<Alias<P>, number>;
-  readonly #firstChoices = new Map<string, Alias<P>>();
-  readonly #counts = new Map<Alias<P>, number>();
-  #displaced = new Map<string, Alias<P>>();
-
-  constructor(candidates: readonly P[], idOf = ({ id }: P) => id) {
-    this.candidates = candidates;
-    const places = candidates.map((node) => ({ id: idOf(node), name: node.name, node }));
-    this.#seeds = seedsOf(places.sort((a, b) => compareText(a.id, b.id)));
-  }
-
-  get size(): number {
-    return this.#firstChoices.size;
-  }
-
-  nodeOf(job: string): P | undefined {
-    return (this.#displaced.get(job) ?? this.#firstChoices.get(job))?.node;
-  }
-
-  add(job: string): void {
-    const ranked = rank(job);
-    let first!: Alias<P>;
-    let most = -1;
-    this.#seeds.forEach((seed, candidate) => {
-      if (score(ranked, seed) > most) [first, most] = [candidate, score(ranked, seed)];
-    });
-    this.#firstChoices.set(job, first);
-    this.#counts.set(first, (this.#counts.get(first) ?? 0) + 1);
-  }
-
-  delete(job: string): void {
-    const first = this.#firstChoices.get(job) as Alias<P>;
-    this.#firstChoices.delete(job);
-    this.#counts.set(first, (this.#counts.get(first) as number) - 1);
-  }
-
-  /** Call after changes. Returns the jobs that have been displaced, or are no longer. */
-  balance(): string[] {
-    const average = this.size / this.candidates.length;
-    const least = Math.floor(average) - Math.floor(average * SLACK);
-    const most = Math.ceil(average) + Math.floor(average * SLACK);
-    const before = this.#displaced;
-    const displaced = new Map<string, Alias<P>>();
-    const places = [...this.#seeds.keys()];
-    if (places.map((c) => this.#counts.get(c) ?? 0).some((count) => count < least || count > most)) {
-      const jobs = [...this.#firstChoices.keys()].map(rank).sort(bySeed);
-      for (const [job, node] of spread(jobs, places, () => [least, most])) {
-        if (node !== this.#firstChoices.get(job)) displaced.set(job, node);
-      }
-    }
-    this.#displaced = displaced;
-    return [...before.keys(), ...displaced.keys()].filter((job) => before.get(job) !== displaced.get(job));
-  }
-}
-
-/** The shards of one set that have the same candidates. They are placed apart from all else, so they disturb nothing. */
-export class ShardSpread<P extends Place> {
-  readonly candidates: readonly P[];
-  /** By the ids that they have among themselves, which do not depend on what else any node declares. */
-  readonly #places: readonly Alias<P>[];
-  readonly #shards = new Set<string>();
-  #placed = new Map<string, { readonly node: P }>();
-
-  /** `candidates` is oldest first. */
-  constructor(candidates: readonly P[]) {
-    this.candidates = candidates;
-    this.#places = [...idsOf(candidates)].map(([node, id]) => ({ id, name: node.name, node }));
-  }
-
-  get size(): number {
-    return this.#shards.size;
-  }
-
-  nodeOf(shard: string): P | undefined {
-    return this.#placed.get(shard)?.node;
-  }
-
-  add(shard: string): void {
-    this.#shards.add(shard);
-  }
-
-  delete(shard: string): void {
-    this.#shards.delete(shard);
-  }
-
-  /** Call after changes. Returns the shards that have moved. */
-  balance(): string[] {
-    const before = this.#placed;
-    this.#placed = place([...this.#shards].map((role) => ({ role, candidates: this.#places })));
-    return [...this.#shards].filter((shard) => before.get(shard) !== this.#placed.get(shard));
-  }
-}
-
 function best<P>(options: readonly P[], value: (option: P) => number): P {
   let winner = options[0] as P;
   let most = Number.NEGATIVE_INFINITY;
@@ -225,7 +231,7 @@ function best<P>(options: readonly P[], value: (option: P) => number): P {
 
 /** In an order that does not depend on the input's, with the least choice first. */
 function groupAlike<P extends Place>(demands: Iterable<Demand<P>>) {
-  type Group = { key: string; candidates: P[]; roles: Ranked[] };
+  type Group = { key: string; given: readonly P[]; candidates: P[]; roles: Ranked[] };
   const byKey = new Map<string, Group>();
   const byArray = new Map<readonly P[], Group>();
   for (const { role, candidates } of demands) {
@@ -234,7 +240,7 @@ function groupAlike<P extends Place>(demands: Iterable<Demand<P>>) {
     if (!group) {
       const sorted = candidates.toSorted((a, b) => compareText(a.id, b.id));
       const key = JSON.stringify(sorted.map(({ id }) => id));
-      group = byKey.get(key) ?? { key, candidates: sorted, roles: [] };
+      group = byKey.get(key) ?? { key, given: candidates, candidates: sorted, roles: [] };
       byKey.set(key, group);
       byArray.set(candidates, group);
     }

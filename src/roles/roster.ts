@@ -4,7 +4,7 @@ import { cache } from '../base/cache.js';
 import { compareText } from '../base/hash.js';
 import { NONE } from '../base/lists.js';
 import { idsOf, superseded } from './namesakes.js';
-import { JobSpread, place, placeAsReleased, ShardSpread } from './placement.js';
+import { JOB_SLACK, place, placeAsReleased, Spread } from './placement.js';
 import {
   type Declaration,
   type Definition,
@@ -25,14 +25,10 @@ export interface Reported extends Omit<MemberRecord, 'pages' | 'node'> {
 }
 
 export interface Member extends Reported {
-  /** What roles are placed by. Namesakes with only jobs rank last, so that a new job moves no role. */
-  readonly id: string;
-  /** What jobs' own roles are placed by. Namesakes rank by age alone, so that a new role moves no job. */
-  readonly jobsId: string;
+  /** What the first release places it by: its name, and its rank among all the nodes of that name that have roles. */
+  id: string;
   /** How many of its declarations stand for a role, shards apart. */
   roles: number;
-  /** How many of those are for a role that is not one job's own. */
-  namedRoles: number;
   /** A page for each of its sets of shards. */
   shardPages: readonly Page[];
 }
@@ -53,7 +49,8 @@ export interface Changes {
   readonly touched: ReadonlySet<string>;
 }
 
-type Spread = JobSpread<Member> | ShardSpread<Member>;
+/** Spreads that are evened out against each other, by their candidates' sessions. */
+type Pool = Map<string, Spread<Member>>;
 
 /** The role that a declaration stands for, if any. */
 export function roleOf(name: string, { job }: Declaration): string | undefined {
@@ -71,13 +68,14 @@ export class Roster {
   readonly #roles = new Map<string, Entry[]>();
   /** A node of the first release is a candidate. Its placement is then used by all, or roles would go to and fro. */
   #mixed = false;
-  /** The roles that every candidate follows, each with the nodes that placement chooses among, and where they go. */
+  /** The roles that every candidate follows, each with the nodes that placement chooses among. */
   readonly #contested = new Map<string, readonly Member[]>();
-  #placed = new Map<string, Member>();
+  /** Where those go while the fleet is mixed. They are then in no spread. */
+  #placedAsReleased = new Map<string, Member>();
   #placedWithout: [session: string, placed: Map<string, Member>] | undefined;
-  /** The other roles, which are each a shard or one job's own, by their candidates and by their names. */
-  readonly #spreads = new Map<string, Spread>();
-  readonly #spreadOf = new Map<string, Spread>();
+  /** Named roles, jobs' own roles and each set of shards have a pool each, so that they do not disturb one another. */
+  readonly #pools = new Map<string, Pool>();
+  readonly #spreadOf = new Map<string, Spread<Member>>();
   readonly #shardPages = cache<string, Page>(1000);
   #superseded: (readonly [old: Member, expiresAt: number])[] = [];
   /** During an update, what `#prefer` gave before it for the shared roles on changed pages. */
@@ -88,15 +86,7 @@ export class Roster {
     const [before, rulesBefore, wasMixed] = [this.#bySession, this.rules, this.#mixed];
     this.#bySession = new Map();
     for (const now of reported.toSorted((a, b) => compareText(a.session, b.session))) {
-      const member = before.get(now.session) ?? {
-        ...now,
-        id: now.name,
-        jobsId: now.name,
-        roles: 0,
-        namedRoles: 0,
-        pages: [],
-        shardPages: [],
-      };
+      const member = before.get(now.session) ?? { ...now, id: now.name, roles: 0, pages: [], shardPages: [] };
       before.delete(now.session);
       const shardPages = (now.shards ?? NONE).map(({ name, count }) => this.#shardPage(name, count));
       this.#index(member, member.pages, now.pages, touched, added);
@@ -125,7 +115,10 @@ export class Roster {
     const standing = this.members.filter(({ roles }) => roles > 0);
     this.#superseded = superseded(this.members.filter(({ roles, shardPages }) => roles + shardPages.length > 0));
     this.#mixed = standing.some(({ placesJobsApart }) => !placesJobsApart);
-    this.#rank(standing, touched);
+    for (const [member, id] of idsOf(standing)) {
+      if (this.#mixed && id !== member.id) touchAll(member.pages, touched);
+      member.id = id;
+    }
     for (const [role, list = NONE] of this.#lists) if (!sameItems(list, this.#prefer(role) ?? NONE)) touched.add(role);
     this.#lists.clear();
     if (this.#mixed !== wasMixed) for (const role of this.#roles.keys()) touched.add(role);
@@ -210,7 +203,7 @@ export class Roster {
   }
 
   preferred(role: string): Member | undefined {
-    return this.#spreadOf.get(role)?.nodeOf(role) ?? this.#placed.get(role);
+    return this.#spreadOf.get(role)?.nodeOf(role) ?? this.#placedAsReleased.get(role);
   }
 
   /** The best node for the role other than that session. */
@@ -218,7 +211,8 @@ export class Roster {
     const demand = (name: string) => ({ role: name, candidates: this.#choice(name, session) });
     if (!this.isContested(role)) return place([demand(role)]).get(role);
     if (this.#placedWithout?.[0] !== session) {
-      this.#placedWithout = [session, this.#algorithm([...this.#contested.keys()].map(demand))];
+      const algorithm = this.#mixed ? placeAsReleased : place;
+      this.#placedWithout = [session, algorithm([...this.#contested.keys()].map(demand))];
     }
     return this.#placedWithout[1].get(role);
   }
@@ -248,14 +242,9 @@ export class Roster {
   settledAt(role: string): number {
     const spread = this.#spreadOf.get(role);
     const choice = spread?.candidates ?? this.#contested.get(role) ?? NONE;
-    // One that is not a choice still has a rank, except among shards.
-    const isRanked = (old: Member) => !this.setOf(role) && (spread || this.#mixed ? old.roles > 0 : hasRoles(old));
-    const shifts = (old: Member) => choice.some((m) => m === old || (m.name === old.name && isRanked(old)));
+    // The first release ranks a node among all of its name, so there an old session counts even if it is no choice.
+    const shifts = (old: Member) => choice.some((m) => m === old || (!spread && old.roles > 0 && m.name === old.name));
     return Math.max(0, ...this.#superseded.map(([old, expiresAt]) => (shifts(old) ? expiresAt : 0)));
-  }
-
-  get #algorithm(): typeof place {
-    return this.#mixed ? placeAsReleased : place;
   }
 
   #shardPage(set: string, count: number): Page {
@@ -263,20 +252,6 @@ export class Roster {
       const roles = Array.from({ length: Math.min(count, MOST_SHARDS) }, (_, shard) => shardRole(set, shard));
       return [[{ shardsOf: set }, roles]];
     });
-  }
-
-  #rank(standing: readonly Member[], touched: Set<string>): void {
-    const forJobs = idsOf(standing);
-    const forRoles = this.#mixed
-      ? forJobs
-      : idsOf([...standing.filter(hasRoles), ...standing.filter((m) => !hasRoles(m))]);
-    for (const member of standing) {
-      const [id, jobsId] = [forRoles.get(member) as string, forJobs.get(member) as string];
-      if (id !== member.id)
-        touchAll(member.pages, touched, (declaration) => this.#mixed || isForNamedRole(declaration));
-      if (jobsId !== member.jobsId) touchAll(member.pages, touched, (declaration) => !isForNamedRole(declaration));
-      Object.assign(member, { id, jobsId });
-    }
   }
 
   #index(
@@ -296,9 +271,7 @@ export class Roster {
           (step > 0 ? added : removed).add(name).add(role ?? name);
           if (declaration.job) edit(this.#jobs, name, entry, step);
           if (role !== undefined) edit(this.#roles, role, entry, step);
-          if (role === undefined || declaration.shardsOf) continue;
-          member.roles += step;
-          if (isForNamedRole(declaration)) member.namedRoles += step;
+          if (role !== undefined && !declaration.shardsOf) member.roles += step;
         }
       }
     };
@@ -315,10 +288,10 @@ export class Roster {
 
   /** Places the touched roles again, and adds those that this moves. */
   #place(touched: Set<string>): void {
-    const changed = new Set<Spread>();
+    const changed = new Set<Spread<Member>>();
     let contestedChanged = false;
     // Thousands of roles in a row have the same entries, so they share what is worked out for the first.
-    let like: { entries: readonly Entry[]; choice: readonly Member[]; spread: Spread | undefined } | undefined;
+    let like: { entries: readonly Entry[]; choice: readonly Member[]; spread: Spread<Member> | undefined } | undefined;
     for (const role of touched) {
       const [old, entries, pin] = [this.#spreadOf.get(role), this.#roles.get(role), this.pin(role)];
       old?.delete(role);
@@ -326,12 +299,11 @@ export class Roster {
       if (this.#contested.delete(role)) contestedChanged = true;
       this.#spreadOf.delete(role);
       if (!entries) continue;
-      const set = this.setOf(role);
       // The first release has no shards, so it need not agree on where they go.
-      const contested = (this.#mixed && !set) || this.isNamed(role);
+      const contested = (this.#mixed && !this.setOf(role)) || this.isNamed(role);
       if (pin || !like || !sameItems(entries, like.entries)) {
         const choice = this.#choice(role);
-        const spread = contested || choice.length === 0 ? undefined : this.#spreadFor(choice, set);
+        const spread = (contested && this.#mixed) || choice.length === 0 ? undefined : this.#spreadFor(role, choice);
         like = { entries: pin ? NONE : entries, choice, spread };
         if (spread) changed.add(spread);
       }
@@ -340,20 +312,27 @@ export class Roster {
       like.spread?.add(role);
       if (like.spread) this.#spreadOf.set(role, like.spread);
     }
-    for (const each of changed) for (const job of each.balance()) touched.add(job);
-    for (const [key, { size }] of this.#spreads) if (size === 0) this.#spreads.delete(key);
+    for (const [name, pool] of changed.size > 0 ? this.#pools : NONE) {
+      if (![...pool.values()].some((spread) => changed.has(spread))) continue;
+      for (const [key, { size }] of pool) if (size === 0) pool.delete(key);
+      if (pool.size === 0) this.#pools.delete(name);
+      for (const role of Spread.balance(pool.values())) touched.add(role);
+    }
     if (!contestedChanged) return;
-    const before = this.#placed;
-    this.#placed = this.#algorithm([...this.#contested].map(([role, candidates]) => ({ role, candidates })));
+    const before = this.#placedAsReleased;
+    const demands = this.#mixed ? [...this.#contested].map(([role, candidates]) => ({ role, candidates })) : NONE;
+    this.#placedAsReleased = placeAsReleased(demands);
     this.#placedWithout = undefined;
-    for (const [role, member] of this.#placed) if (before.get(role) !== member) touched.add(role);
+    for (const [role, member] of this.#placedAsReleased) if (before.get(role) !== member) touched.add(role);
   }
 
-  #spreadFor(candidates: readonly Member[], set: string | undefined): Spread {
-    const key = JSON.stringify([set, candidates.map(({ session, jobsId }) => (set ? session : [session, jobsId]))]);
-    const spread =
-      this.#spreads.get(key) ?? (set ? new ShardSpread(candidates) : new JobSpread(candidates, ({ jobsId }) => jobsId));
-    this.#spreads.set(key, spread);
+  #spreadFor(role: string, candidates: readonly Member[]): Spread<Member> {
+    const set = this.setOf(role);
+    const name = this.isNamed(role) ? 'roles' : set ? `shards of ${set}` : 'jobs';
+    const key = JSON.stringify(candidates.map(({ session }) => session));
+    const pool: Pool = this.#pools.get(name) ?? new Map();
+    const spread = pool.get(key) ?? new Spread(candidates, name === 'jobs' ? JOB_SLACK : 0);
+    this.#pools.set(name, pool.set(key, spread));
     return spread;
   }
 
@@ -398,13 +377,11 @@ const isPassedOver = ({ session, stalled }: Member, except: string | undefined) 
   except !== undefined && (session === except || stalled === true);
 
 const isForNamedRole = ({ job, shardsOf }: Declaration) => (job ? job.role !== undefined : !shardsOf);
-const hasRoles = ({ namedRoles }: Member) => namedRoles > 0;
 
 const sameItems = <T>(a: readonly T[], b: readonly T[]) => a.length === b.length && a.every((item, i) => item === b[i]);
 
-function touchAll(pages: readonly Page[], touched: Set<string>, only?: (declaration: Declaration) => boolean): void {
+function touchAll(pages: readonly Page[], touched: Set<string>): void {
   for (const [declaration, names] of pages.flat()) {
-    if (only && !only(declaration)) continue;
     for (const name of names) touched.add(name).add(roleOf(name, declaration) ?? name);
   }
 }

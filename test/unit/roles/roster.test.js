@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { hash } from '../../../src/base/hash.js';
 import { drainRule, pinRule } from '../../../src/roles/records.js';
 import { Roster } from '../../../src/roles/roster.js';
 import { released } from '../../upgrade/release.js';
@@ -163,4 +164,86 @@ describe.each([3, 6, 20])('on %i nodes', (size) => {
       expect(moved(atFirst) / ADDED).toBeLessThan(0.4 * Math.log(size));
     },
   );
+});
+
+const numbered = (prefix, count) => Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
+const node = (session, name, page) => ({ session, name, ready: true, stuck: [], placesJobsApart: true, pages: [page] });
+const sessionsOf = (roster, names) => names.map((name) => roster.preferred(name).session);
+const sharesOf = (roster, names) =>
+  roster.members.map(({ session }) => sessionsOf(roster, names).filter((other) => other === session).length);
+
+test.each([
+  ['role', ROLE],
+  ['job', JOB],
+])('a namesake with one unrelated %s moves nothing, and is not waited for', (_kind, declaration) => {
+  const [roles, jobs] = [numbered('role', 60), numbered('job', 300)];
+  const page = [
+    [ROLE, roles],
+    [JOB, jobs],
+  ];
+  const fleet = [...'abc'].map((name) => node(`s1${name}`, name, page));
+  const [older, younger] = ['s0', 's2'].map((session) => node(session, 'a', [[declaration, ['other']]]));
+  const roster = afresh(fleet);
+  expect([...roster.update([older, ...fleet]).touched]).toEqual(['other']);
+  expect([roster.settledAt('role-0'), roster.settledAt('job-0')]).toEqual([0, 0]);
+  expect([...roster.update([...fleet, younger]).touched]).toEqual(['other']);
+  expect([...roster.update(fleet).touched]).toEqual(['other']);
+});
+
+describe('jobs with different candidates', () => {
+  /** Each node declares about 70% of `jobs`, and all of `common`. */
+  function subsets(size, jobs, common = []) {
+    return numbered('pod', size).map((name) => {
+      const some = jobs.filter((job) => hash(`${name} ${job}`) % 10 < 7);
+      return node(name, name, [[JOB, [...some, ...common]]]);
+    });
+  }
+  const range = (shares) => Math.max(...shares) - Math.min(...shares);
+
+  test.each([0, 5000])('are evened out against each other, beside %i that all nodes have', (count) => {
+    for (const prefix of numbered('job', 10)) {
+      const jobs = numbered(prefix, 42);
+      const roster = afresh(subsets(7, jobs, numbered('like', count)));
+      const unlike = jobs.filter((name) => count === 0 || roster.candidates(name).length < 7);
+      expect(range(sharesOf(roster, unlike))).toBeLessThanOrEqual(2);
+    }
+  });
+
+  test.each([2, 40])('keep off a node to which %i others are tied by prefer or pins', (count) => {
+    const pages = (declaration, tied, free) =>
+      [...'abc'].map((name) =>
+        node(name, name, [
+          [declaration, tied],
+          [JOB, free],
+        ]),
+      );
+    for (const prefix of numbered('job', 10)) {
+      const [tied, free] = [numbered('tied', count), numbered(prefix, 5)];
+      const pins = new Map(tied.map((name) => [pinRule(name), { node: 'a', strict: false }]));
+      expect(sharesOf(afresh(pages({ ...JOB, prefer: ['a'] }, tied, free)), free)).toEqual([1, 2, 2]);
+      expect(sharesOf(afresh(pages({ ...JOB }, tied, free), pins), free)).toEqual([1, 2, 2]);
+    }
+  });
+
+  test('are not touched by one more of 5,000 that all nodes have', () => {
+    const [jobs, like] = [numbered('job', 42), numbered('like', 5010)];
+    const roster = afresh(subsets(7, jobs, like.slice(0, 5000)));
+    for (let count = 5001; count <= like.length; count++) {
+      expect([...roster.update(subsets(7, jobs, like.slice(0, count))).touched]).toEqual([like[count - 1]]);
+    }
+  });
+
+  test.each([
+    [7, 42, 6],
+    [20, 1000, 20],
+  ])('on %i nodes, one more beside %i moves under %i others on average', (size, count, bound) => {
+    const jobs = numbered('job', count + 30);
+    const roster = afresh(subsets(size, jobs.slice(0, count)));
+    let moved = 0;
+    for (let some = count + 1; some <= jobs.length; some++) {
+      moved += roster.update(subsets(size, jobs.slice(0, some))).touched.size - 1;
+    }
+    expect(moved / 30).toBeLessThan(bound);
+    expect(sessionsOf(roster, jobs)).toEqual(sessionsOf(afresh(subsets(size, jobs.toReversed())), jobs));
+  });
 });
