@@ -26,7 +26,7 @@ export interface LeaderWork {
   /** Whether an automatic move would have to wait for it. */
   isBusy(): boolean;
   begin(term: Hold): void;
-  /** Told at each look at the record which session holds the role, if any. */
+  /** Work that `standsBy` is told, at each look at the record, which session holds the role, if any. */
   ledBy?(session: string | undefined): void;
   /** Resolves when its work under this term has ended. Never rejects. */
   end(reason: SoloistError): Promise<unknown>;
@@ -64,6 +64,8 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
   readonly #fleet: Fleet;
   readonly #onTakenUnasked: (role: string) => void;
   readonly #work = new Set<LeaderWork>();
+  /** The one piece of that work which `standsBy`, if any. */
+  #standingBy: LeaderWork | undefined;
   #observers: Set<() => void> | undefined;
   /** It starts out wanting a look at the record. */
   #state: State = { is: 'vacant', revision: -1, since: 0 };
@@ -113,6 +115,7 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
   add(work: LeaderWork): void {
     if (this.#work.has(work)) return;
     this.#work.add(work);
+    if (work.standsBy) this.#standingBy = work;
     const session = this.#node.sessions.current?.id;
     if (session && work.showsTerm && this.#leading?.spent)
       void this.handOver({ session }, 'the role was started again');
@@ -126,6 +129,7 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
     const leading = this.term && this.#work.size > 1 ? this.#leading : undefined;
     const ending = leading ? this.#leave(leading, work, why) : this.handOver('best', why);
     this.#work.delete(work);
+    if (work === this.#standingBy) this.#standingBy = undefined;
     this.wake();
     await ending;
   }
@@ -258,7 +262,7 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
   }
 
   #tellObservers(): void {
-    for (const work of this.#work) work.ledBy?.(this.value?.holder?.session);
+    this.#standingBy?.ledBy?.(this.value?.holder?.session);
     for (const observer of this.#observers ?? []) observer();
   }
 

@@ -37,6 +37,8 @@ export interface Member extends Reported {
 export interface Entry {
   readonly member: Member;
   readonly declaration: Declaration;
+  /** How many declarations it stands for. A node's jobs that ask the same of a shared role have one entry there. */
+  readonly count: number;
 }
 
 /** Names of jobs and roles. */
@@ -264,13 +266,13 @@ export class Roster {
     const change = (from: Page | undefined, to: Page | undefined, step: 1 | -1) => {
       const known = new Map(from);
       for (const [declaration, names] of to ?? NONE) {
-        const [same, entry] = [new Set(known.get(declaration)), { member, declaration }];
+        const [same, entry] = [new Set(known.get(declaration)), { member, declaration, count: 1 }];
         for (const name of names) {
           if (same.has(name)) continue;
           const role = roleOf(name, declaration);
           (step > 0 ? added : removed).add(name).add(role ?? name);
-          if (declaration.job) edit(this.#jobs, name, entry, step);
-          if (role !== undefined) edit(this.#roles, role, entry, step);
+          if (declaration.job) edit(this.#jobs, name, entry, step, Object.is);
+          if (role !== undefined) edit(this.#roles, role, entry, step, askTheSame);
           if (role !== undefined && !declaration.shardsOf) member.roles += step;
         }
       }
@@ -362,8 +364,8 @@ export class Roster {
     else if (this.isNamed(role)) {
       // A leader runs only the jobs that it declares, so a shared role is best on a node that has them all.
       const jobs = new Map<Member, number>();
-      for (const { member, declaration } of this.#roles.get(role) ?? NONE) {
-        if (declaration.job) jobs.set(member, (jobs.get(member) ?? 0) + 1);
+      for (const { member, declaration, count } of this.#roles.get(role) ?? NONE) {
+        if (declaration.job) jobs.set(member, (jobs.get(member) ?? 0) + count);
       }
       const most = Math.max(0, ...choice.map((member) => jobs.get(member) ?? 0));
       choice = choice.filter((member) => (jobs.get(member) ?? 0) === most);
@@ -378,6 +380,11 @@ const isPassedOver = ({ session, stalled }: Member, except: string | undefined) 
 
 const isForNamedRole = ({ job, shardsOf }: Declaration) => (job ? job.role !== undefined : !shardsOf);
 
+/** Whether two declarations of one role differ in nothing that matters to the role. */
+const askTheSame = (a: Declaration, b: Declaration) =>
+  a === b ||
+  (!!a.job?.role && !!b.job?.role && a.sticky === b.sticky && JSON.stringify(a.prefer) === JSON.stringify(b.prefer));
+
 const sameItems = <T>(a: readonly T[], b: readonly T[]) => a.length === b.length && a.every((item, i) => item === b[i]);
 
 function touchAll(pages: readonly Page[], touched: Set<string>): void {
@@ -386,16 +393,28 @@ function touchAll(pages: readonly Page[], touched: Set<string>): void {
   }
 }
 
-/** Adds an entry in its place, or removes one like it. */
-function edit(index: Map<string, Entry[]>, name: string, entry: Entry, step: 1 | -1): void {
+/** Counts a declaration in or out of the entry that is `alike`. Returns whether an entry was added or removed. */
+function edit(
+  index: Map<string, Entry[]>,
+  name: string,
+  entry: Entry,
+  step: 1 | -1,
+  alike: (a: Declaration, b: Declaration) => boolean,
+): boolean {
   const { member, declaration } = entry;
   const list = index.get(name);
   if (!list) {
     if (step > 0) index.set(name, [entry]);
-  } else if (step > 0) list.splice(list.findLastIndex((other) => other.member.session <= member.session) + 1, 0, entry);
-  else {
-    const at = list.findIndex((other) => other.member === member && other.declaration === declaration);
-    if (at >= 0) list.splice(at, 1);
-    if (list.length === 0) index.delete(name);
+    return true;
   }
+  const at = list.findIndex((other) => other.member === member && alike(other.declaration, declaration));
+  const known = list[at];
+  if (known && known.count + step > 0) {
+    list[at] = { ...known, count: known.count + step };
+    return false;
+  }
+  if (known) list.splice(at, 1);
+  else if (step > 0) list.splice(list.findLastIndex((other) => other.member.session <= member.session) + 1, 0, entry);
+  if (list.length === 0) index.delete(name);
+  return true;
 }

@@ -1,5 +1,6 @@
 // A job's own role is followed only by its leader and its preferred node, and must still behave as any role does.
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { ScheduledJob } from '../../../src/jobs/scheduled-job.js';
 import { aborted, createWorld, never } from '../../support/world.js';
 
 const named = (prefix, count) => Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
@@ -344,4 +345,15 @@ describe('what the store is asked', () => {
     expect(many.visitor).toEqual(few.visitor);
     expect(many.visitor.rolesRead).toBe(0);
   });
+});
+
+test('one more job in a shared role is no news to the jobs that are in it', async () => {
+  const { world, nodes, startAll } = createFleet({});
+  const join = (node, name) => node.schedule(name, { ...RARELY, role: 'shared' }, idle);
+  await startAll('abc', (node) => named('job', 20).map((name) => join(node, name)));
+  const told = vi.spyOn(ScheduledJob.prototype, 'ledBy');
+  onTestFinished(() => told.mockRestore());
+  for (const node of Object.values(nodes)) join(node, 'more');
+  await world.advance('5s');
+  expect(told.mock.calls.length).toBe(0);
 });

@@ -247,3 +247,22 @@ describe('jobs with different candidates', () => {
     expect(sessionsOf(roster, jobs)).toEqual(sessionsOf(afresh(subsets(size, jobs.toReversed())), jobs));
   });
 });
+
+test('one more job in a shared role looks at none of the jobs on other pages', () => {
+  let looks = 0;
+  const counted = () => ({
+    get job() {
+      looks++;
+      return job({ role: 'shared' });
+    },
+  });
+  const looksBeside = (count) => {
+    const page = numbered('job', count).map((name) => [counted(), [name]]);
+    const fleet = [...'abc'].map((name) => node(name, name, page));
+    const [roster, more] = [afresh(fleet), [[counted(), ['more']]]];
+    looks = 0;
+    roster.update(fleet.map((member) => ({ ...member, pages: [page, more] })));
+    return looks;
+  };
+  expect(looksBeside(200)).toBe(looksBeside(10));
+});
