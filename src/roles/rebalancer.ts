@@ -1,6 +1,5 @@
-// Automatic rebalancing. A role is looked at once for each change that touches it, when it has had no other for a
-// while, so changes to other roles neither hold it up nor undo its step-down. Each leader gives away its own misplaced
-// roles, so no node coordinates.
+// Automatic rebalancing. A role is looked at once after each change that touches it, when its candidates and its
+// preferred node have been steady for a while. Each leader gives away its own misplaced roles, so no node coordinates.
 import type { Timer } from '../base/runtime.js';
 import type { Node } from '../session/node.js';
 import type { RoleElection } from './election.js';
@@ -17,13 +16,37 @@ export interface RebalancePolicy {
   readonly limit: number;
 }
 
+/**
+ * How long one node has been a role's preferred node, less the time for which others have been. Nodes that declare
+ * the same thing a moment apart change the preferred node for that moment. That must neither restart the wait, which
+ * steady declarations would then do for ever, nor move the role if the wait happens to end just then.
+ */
+interface Wait {
+  readonly favourite: Member | undefined;
+  /** The favourite's net time, as of `since`. */
+  readonly aheadMs: number;
+  /** The preferred node from `since` on. */
+  readonly preferred: Member | undefined;
+  readonly since: number;
+  /** When to look at the role. Like `since`, it is on the monotonic clock. */
+  dueAt: number;
+}
+
+/** The wait after the preferred node may have changed. With no earlier wait, it starts from nothing. */
+function nextWait(wait: Wait | undefined, preferred: Member | undefined, now: number, afterMs: number): Wait {
+  const netMs = wait ? wait.aheadMs + (wait.preferred === wait.favourite ? 1 : -1) * (now - wait.since) : 0;
+  const favourite = netMs > 0 ? wait?.favourite : wait?.preferred;
+  const aheadMs = Math.min(Math.abs(netMs), afterMs);
+  const dueAt = now + afterMs - (preferred === favourite ? aheadMs : 0);
+  return { favourite, aheadMs, preferred, since: now, dueAt };
+}
+
 export class Rebalancer {
   readonly #node: Node;
   readonly #fleet: Fleet;
   readonly #find: (role: string) => RoleElection | undefined;
   #policy: RebalancePolicy | undefined;
-  /** When to look at each role, on the monotonic clock. */
-  readonly #due = new Map<string, number>();
+  readonly #waits = new Map<string, Wait>();
   readonly #retries = new Map<string, number>();
   /** Roles on their way, and until when each counts against the limit. */
   readonly #moving = new Map<RoleElection, number>();
@@ -41,13 +64,17 @@ export class Rebalancer {
     this.#find = find;
   }
 
-  /** A role that is not `unsettled` keeps the wait that it has, or new declarations could put its move off for ever. */
+  /** The wait starts again for roles that are `unsettled`, which by default is all of them. The others keep theirs. */
   reconsider(roles: Iterable<string>, unsettled?: ReadonlySet<string>): void {
     if (!this.#policy) return;
-    const at = this.#node.runtime.monotonic() + this.#policy.afterMs;
+    const now = this.#node.runtime.monotonic();
     for (const role of roles) {
       this.#retries.delete(role);
-      if (this.#find(role) && (!unsettled || unsettled.has(role) || !this.#due.has(role))) this.#lookAt(role, at);
+      if (!this.#find(role) && !this.#waits.has(role)) continue;
+      const kept = unsettled && !unsettled.has(role) ? this.#waits.get(role) : undefined;
+      const wait = nextWait(kept, this.#fleet.roster.preferred(role), now, this.#policy.afterMs);
+      this.#waits.set(role, wait);
+      this.#lookAt(wait, wait.dueAt);
     }
   }
 
@@ -64,9 +91,9 @@ export class Rebalancer {
     this.#next?.timer.cancel();
   }
 
-  #lookAt(role: string, at: number): void {
+  #lookAt(wait: Wait, at: number): void {
     const { runtime } = this.#node;
-    this.#due.set(role, at);
+    wait.dueAt = at;
     if (this.#next && this.#next.at <= at) return;
     this.#next?.timer.cancel();
     this.#next = { at, timer: runtime.setTimer(at - runtime.monotonic(), () => void this.#look()) };
@@ -82,30 +109,30 @@ export class Rebalancer {
   async #look(): Promise<void> {
     const { runtime, clock, options } = this.#node;
     const startedAt = runtime.monotonic();
-    const movable = ([role, at]: [string, number]) => {
-      const to = at <= startedAt && this.#destination(this.#find(role));
+    const movable = ([role, { dueAt }]: [string, Wait]) => {
+      const to = dueAt <= startedAt && this.#destination(this.#find(role));
       return to && !to.stalled && !this.#find(role)?.busy;
     };
     // An old roster could undo a pin.
-    if ([...this.#due].some(movable)) await this.#fleet.reload();
+    if ([...this.#waits].some(movable)) await this.#fleet.reload();
     if (!this.#policy) return;
     const now = runtime.monotonic();
     this.#next = undefined;
     for (const [election, until] of this.#moving) {
       if (election.leader !== undefined || now > until) this.#moving.delete(election);
     }
-    for (const [role, at] of this.#due) {
+    for (const [role, wait] of this.#waits) {
       const election = this.#find(role);
       const to = this.#destination(election);
       const unsettledMs = to ? this.#fleet.roster.settledAt(role) - clock.now() : 0;
-      if (at > startedAt) this.#lookAt(role, at);
-      else if (unsettledMs > 0) this.#lookAt(role, now + unsettledMs);
+      if (wait.dueAt > startedAt) this.#lookAt(wait, wait.dueAt);
+      else if (unsettledMs > 0) this.#lookAt(wait, now + unsettledMs);
       // A run in progress is not held up for balance, nor are the other jobs of its role: the move waits for a gap.
-      else if (election?.contending || (to && (election?.busy || to.stalled))) this.#lookAt(role, now + BUSY_PAUSE_MS);
-      else if (!to || !election) this.#due.delete(role);
-      else if (this.#moving.size >= this.#policy.limit) this.#lookAt(role, now + LOOK_AGAIN_MS);
+      else if (election?.contending || (to && (election?.busy || to.stalled))) this.#lookAt(wait, now + BUSY_PAUSE_MS);
+      else if (!to || !election) this.#waits.delete(role);
+      else if (this.#moving.size >= this.#policy.limit) this.#lookAt(wait, now + LOOK_AGAIN_MS);
       else {
-        this.#due.delete(role);
+        this.#waits.delete(role);
         this.#moving.set(election, now + options.shutdownTimeoutMs);
         void election.handOver(
           { session: to.session, forBalance: true },

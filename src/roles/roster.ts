@@ -43,7 +43,10 @@ export interface Entry {
 
 /** Names of jobs and roles. */
 export interface Changes {
-  /** All of `placed`, unless declarations were only added. Those cannot flap, so it is then only their own names. */
+  /**
+   * Those whose own candidates, pin or `prefer` list changed. A role is not among them just because a change to another
+   * role displaced it, nor because one of its candidates has more or fewer jobs in it.
+   */
   readonly unsettled: ReadonlySet<string>;
   /** Those whose declarations, eligible nodes or preferred node may have changed. */
   readonly placed: ReadonlySet<string>;
@@ -84,17 +87,17 @@ export class Roster {
   readonly #lists = new Map<string, readonly string[] | undefined>();
 
   update(reported: readonly Reported[], rules = this.rules): Changes {
-    const [added, touched, stalls] = [new Set<string>(), new Set<string>(), new Set<string>()];
+    const [declared, unsettled, stalls] = [new Set<string>(), new Set<string>(), new Set<string>()];
     const [before, rulesBefore, wasMixed] = [this.#bySession, this.rules, this.#mixed];
     this.#bySession = new Map();
     for (const now of reported.toSorted((a, b) => compareText(a.session, b.session))) {
       const member = before.get(now.session) ?? { ...now, id: now.name, roles: 0, pages: [], shardPages: [] };
       before.delete(now.session);
       const shardPages = (now.shards ?? NONE).map(({ name, count }) => this.#shardPage(name, count));
-      this.#index(member, member.pages, now.pages, touched, added);
-      this.#index(member, member.shardPages, shardPages, touched, added);
+      this.#index(member, member.pages, now.pages, declared, unsettled);
+      this.#index(member, member.shardPages, shardPages, declared, unsettled);
       const drainChanged = rules.has(drainRule(now.name)) !== rulesBefore.has(drainRule(now.name));
-      if (now.ready !== member.ready || drainChanged) touchAll([...now.pages, ...shardPages], touched);
+      if (now.ready !== member.ready || drainChanged) touchAll([...now.pages, ...shardPages], unsettled);
       if (now.stalled !== member.stalled) touchAll(now.pages, stalls);
       const { ready, stuck, pages, placesJobsApart, ttlMs, stalled, host, pid, shards } = now;
       Object.assign(member, {
@@ -111,27 +114,27 @@ export class Roster {
       });
       this.#bySession.set(now.session, member);
     }
-    for (const gone of before.values()) this.#index(gone, [...gone.pages, ...gone.shardPages], [], touched, added);
+    for (const gone of before.values()) this.#index(gone, [...gone.pages, ...gone.shardPages], [], declared, unsettled);
     this.members = [...this.#bySession.values()];
     this.rules = rules;
     const standing = this.members.filter(({ roles }) => roles > 0);
     this.#superseded = superseded(this.members.filter(({ roles, shardPages }) => roles + shardPages.length > 0));
     this.#mixed = standing.some(({ placesJobsApart }) => !placesJobsApart);
     for (const [member, id] of idsOf(standing)) {
-      if (this.#mixed && id !== member.id) touchAll(member.pages, touched);
+      if (this.#mixed && id !== member.id) touchAll(member.pages, unsettled);
       member.id = id;
     }
-    for (const [role, list = NONE] of this.#lists) if (!sameItems(list, this.#prefer(role) ?? NONE)) touched.add(role);
+    for (const [role, list = NONE] of this.#lists)
+      if (!sameItems(list, this.#prefer(role) ?? NONE)) unsettled.add(role);
     this.#lists.clear();
-    if (this.#mixed !== wasMixed) for (const role of this.#roles.keys()) touched.add(role);
+    if (this.#mixed !== wasMixed) for (const role of this.#roles.keys()) unsettled.add(role);
     for (const name of [...rulesBefore.keys(), ...rules.keys()]) {
       const changed = JSON.stringify(rules.get(name)) !== JSON.stringify(rulesBefore.get(name));
-      if (changed && name.startsWith(pinRule(''))) touched.add(name.slice(pinRule('').length));
+      if (changed && name.startsWith(pinRule(''))) unsettled.add(name.slice(pinRule('').length));
     }
-    const placed = new Set([...added, ...touched]);
+    const placed = new Set([...declared, ...unsettled]);
     this.#place(placed);
     if (stalls.size > 0) this.#placedWithout = undefined;
-    const unsettled = touched.size > 0 ? placed : added;
     return { unsettled, placed, touched: stalls.size > 0 ? new Set([...placed, ...stalls]) : placed };
   }
 
@@ -256,12 +259,13 @@ export class Roster {
     });
   }
 
+  /** Applies a change of pages. Its names go to `declared`, and the roles whose entries it changes to `unsettled`. */
   #index(
     member: Member,
     before: readonly Page[],
     pages: readonly Page[],
-    removed: Set<string>,
-    added: Set<string>,
+    declared: Set<string>,
+    unsettled: Set<string>,
   ): void {
     const change = (from: Page | undefined, to: Page | undefined, step: 1 | -1) => {
       const known = new Map(from);
@@ -270,17 +274,18 @@ export class Roster {
         for (const name of names) {
           if (same.has(name)) continue;
           const role = roleOf(name, declaration);
-          (step > 0 ? added : removed).add(name).add(role ?? name);
+          declared.add(name).add(role ?? name);
           if (declaration.job) edit(this.#jobs, name, entry, step, Object.is);
-          if (role !== undefined) edit(this.#roles, role, entry, step, askTheSame);
+          if (role !== undefined && edit(this.#roles, role, entry, step, askTheSame)) unsettled.add(role);
           if (role !== undefined && !declaration.shardsOf) member.roles += step;
         }
       }
     };
     for (let index = 0; index < Math.max(pages.length, before.length); index++) {
       if (pages[index] === before[index]) continue;
-      change(pages[index], before[index], -1);
+      // Additions go first, so a node that swaps its only job in a shared role stays a candidate throughout.
       change(before[index], pages[index], 1);
+      change(pages[index], before[index], -1);
       // Which of a shared role's lists comes first can change while no declaration does.
       for (const [{ prefer, job }] of pages[index] ?? NONE) {
         if (prefer && job?.role && !this.#lists.has(job.role)) this.#lists.set(job.role, this.#prefer(job.role));

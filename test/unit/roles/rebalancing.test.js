@@ -6,6 +6,7 @@ import { aborted, createWorld } from '../../support/world.js';
 const RARELY = { cron: '@yearly' };
 const idle = () => {};
 const AUTOMATIC = { rebalance: { after: '10s' } };
+const SHARED = Array.from({ length: 6 }, (_, index) => `shared${index}`);
 
 async function withRoles(world, name, count) {
   const node = await world.join(name);
@@ -171,4 +172,66 @@ test('a pin to the leader takes back a move that is still waiting for a run', as
   run.resolve();
   await world.advance('30s');
   expect((await status(world, nodes[0])).jobs).toMatchObject([{ leader: 'a' }]);
+});
+
+/** Three nodes that share six roles, all of which the first still leads. */
+async function withSharedRoles(world) {
+  const nodes = [];
+  for (const name of ['a', 'b', 'c']) {
+    nodes.push(await world.join(name));
+    for (const role of SHARED) nodes.at(-1).schedule(`${role}-first`, { ...RARELY, role }, idle);
+    await world.advance('2s');
+  }
+  const revoked = [];
+  for (const node of nodes) node.on('revoked', ({ role }) => revoked.push(role));
+  return { nodes, revoked };
+}
+
+// With a period that divides `rebalance.after`, a wait that merely ran on would always end while the nodes disagree.
+test.each([
+  [8000, 0, false],
+  [8000, 300, false],
+  [5000, 300, false],
+  [2000, 200, true],
+  [500, 0, true],
+])(
+  'shared roles that gain a job every %i ms, on nodes %i ms apart, move once each (and lose one: %s)',
+  async (periodMs, apartMs, stops) => {
+    const world = createWorld(AUTOMATIC);
+    const { nodes, revoked } = await withSharedRoles(world);
+    const added = nodes.map(() => []);
+    for (let round = 0; round < 60_000 / periodMs; round++) {
+      for (const [index, node] of nodes.entries()) {
+        added[index].push(SHARED.map((role) => node.schedule(`${role}-${round}`, { ...RARELY, role }, idle)));
+        if (stops && round % 2 === 1) for (const job of added[index].shift()) void job.stop();
+        await world.advance(apartMs);
+      }
+      await world.advance(periodMs - nodes.length * apartMs);
+    }
+    expect((await status(world, nodes[0])).nodes.map(({ leads }) => leads.length)).toEqual([2, 2, 2]);
+    expect(revoked).toHaveLength(4);
+  },
+);
+
+test('a shared role moves to the one node that keeps gaining jobs for it', async () => {
+  const world = createWorld(AUTOMATIC);
+  const { nodes } = await withSharedRoles(world);
+  for (let round = 0; round < 6; round++) {
+    for (const role of SHARED) nodes[2].schedule(`${role}-${round}`, { ...RARELY, role }, idle);
+    await world.advance('3s');
+  }
+  expect((await status(world, nodes[0])).nodes.map(({ leads }) => leads.length)).toEqual([0, 0, 6]);
+});
+
+test('a role that is declared for a moment, again and again, holds up no other', async () => {
+  const world = createWorld(AUTOMATIC);
+  const nodes = [];
+  for (const name of ['a', 'b', 'c']) nodes.push(await withRoles(world, name, 30));
+  for (let round = 0; round < 8; round++) {
+    const roles = nodes.flatMap((node) => ['x', 'y', 'z'].map((name) => node.role(name)));
+    await world.advance('500ms');
+    for (const role of roles) void role.stop();
+    await world.advance('4s');
+  }
+  expect((await status(world, nodes[0])).imbalance).toBe(0);
 });
