@@ -69,7 +69,7 @@ export function whileFollowing(situation: Situation): Action {
   const graceMs = advised && record?.reserved ? Math.max(situation.ttlMs, situation.graceMs) : situation.graceMs;
   const ms = Math.max(situation.restMs, (advised ?? preferred) === session ? 0 : graceMs - situation.vacantMs);
   if (ms <= 0) return { do: 'acquire' };
-  const reminds = preferred === session && advised !== session && !roster.isContested(role);
+  const reminds = preferred === session && advised !== session && !roster.isFollowedByAll(role);
   return { do: 'wait', ms, remind: reminds ? advised : undefined };
 }
 
@@ -79,11 +79,13 @@ function release({ role, record, roster, rosterIsFresh, session, successor, will
   const to = asked === undefined ? successor : { session: asked, forBalance: true };
   if (typeof to === 'object')
     return { do: 'release', advice: { next: to.session, reserved: true, forBalance: to.forBalance } };
-  const contested = roster.isContested(role);
+  const followedByAll = roster.isFollowedByAll(role);
   // An old roster would pass over a newcomer, which could not take the role by itself.
-  if (!rosterIsFresh && (successor === 'in-turn' || (successor === 'another' && !contested))) return READ_ROSTER;
-  // A job's new preferred node follows its role unasked. A node that stands again, as after `replace`, has not left.
-  const needsAdvice = contested && !(willing && roster.isEligible(role, session));
+  if (!rosterIsFresh && (successor === 'in-turn' || (successor === 'another' && !followedByAll))) return READ_ROSTER;
+  // After a stop, name a successor only where it helps. A shard or a job's own role needs none, as its new preferred
+  // node starts to follow the record when the roster changes. Nor does a role for which this node is a candidate
+  // again, as after `replace`: it may still be the preferred node, and should then take the role back.
+  const needsAdvice = followedByAll && !(willing && roster.isEligible(role, session));
   let next: string | undefined;
   if (successor === 'in-turn') next = roster.turnAfter(role, session)?.session;
   else if (successor === 'another' || (successor && needsAdvice))

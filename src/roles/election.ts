@@ -67,7 +67,7 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
   /** The one piece of that work which `standsBy`, if any. */
   #standingBy: LeaderWork | undefined;
   #observers: Set<() => void> | undefined;
-  /** It starts out wanting a look at the record. */
+  /** It starts as `vacant`, at a revision that no record has, so that it is kept until the record has been read once. */
   #state: State = { is: 'vacant', revision: -1, since: 0 };
   #restsUntil = 0;
   /** A reading of the roster that was asked for at this revision of the record. */

@@ -44,7 +44,7 @@ export class Elections {
   readonly #waiting = new Set<() => void>();
   /** Closing has waited for work as long as it will, so a later `stop` has nothing to wait for. */
   #gaveUp = false;
-  /** Those of them that have changed since this node last looked for vacant ones. */
+  /** This node's shards and jobs' own roles that were added, or changed in the roster, since `#findVacant` last ran. */
   readonly #changed = new Set<string>();
   #search: Timer | undefined;
 

@@ -55,7 +55,7 @@ export class Fleet {
   mustFollow(role: string): boolean {
     const { roster } = this;
     const preferred = roster.preferred(role);
-    if (roster.isContested(role) || roster.hasStalledCandidate(role)) return true;
+    if (roster.isFollowedByAll(role) || roster.hasStalledCandidate(role)) return true;
     return !!preferred && preferred.session === this.#node.sessions.current?.id;
   }
 

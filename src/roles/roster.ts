@@ -41,11 +41,11 @@ export interface Entry {
   readonly count: number;
 }
 
-/** Names of jobs and roles. */
+/** The names of the jobs and roles that an update affects. Each set includes the one before it. */
 export interface Changes {
   /**
-   * Those whose own candidates, pin or `prefer` list changed. A role is not among them just because a change to another
-   * role displaced it, nor because one of its candidates has more or fewer jobs in it.
+   * The roles whose own candidates, pin or `prefer` list changed, so that their wait for rebalancing starts again. It
+   * does not when another role displaces them, nor when one of their candidates has more or fewer jobs in them.
    */
   readonly unsettled: ReadonlySet<string>;
   /** Those whose declarations, eligible nodes or preferred node may have changed. */
@@ -74,7 +74,7 @@ export class Roster {
   /** A node of the first release is a candidate. Its placement is then used by all, or roles would go to and fro. */
   #mixed = false;
   /** The roles that every candidate follows, each with the nodes that placement chooses among. */
-  readonly #contested = new Map<string, readonly Member[]>();
+  readonly #followedByAll = new Map<string, readonly Member[]>();
   /** Where those go while the fleet is mixed. They are then in no spread. */
   #placedAsReleased = new Map<string, Member>();
   #placedWithout: [session: string, placed: Map<string, Member>] | undefined;
@@ -83,8 +83,11 @@ export class Roster {
   readonly #spreadOf = new Map<string, Spread<Member>>();
   readonly #shardPages = cache<string, Page>(1000);
   #superseded: (readonly [old: Member, expiresAt: number])[] = [];
-  /** During an update, what `#prefer` gave before it for the shared roles on changed pages. */
-  readonly #lists = new Map<string, readonly string[] | undefined>();
+  /**
+   * The `prefer` list that each shared role on a changed page had before the current update. When a node gives a role
+   * several lists, the first in its pages counts, so the list can change although no declaration does.
+   */
+  readonly #preferBefore = new Map<string, readonly string[] | undefined>();
 
   update(reported: readonly Reported[], rules = this.rules): Changes {
     const [declared, unsettled, stalls] = [new Set<string>(), new Set<string>(), new Set<string>()];
@@ -124,9 +127,9 @@ export class Roster {
       if (this.#mixed && id !== member.id) touchAll(member.pages, unsettled);
       member.id = id;
     }
-    for (const [role, list = NONE] of this.#lists)
+    for (const [role, list = NONE] of this.#preferBefore)
       if (!sameItems(list, this.#prefer(role) ?? NONE)) unsettled.add(role);
-    this.#lists.clear();
+    this.#preferBefore.clear();
     if (this.#mixed !== wasMixed) for (const role of this.#roles.keys()) unsettled.add(role);
     for (const name of [...rulesBefore.keys(), ...rules.keys()]) {
       const changed = JSON.stringify(rules.get(name)) !== JSON.stringify(rulesBefore.get(name));
@@ -190,8 +193,8 @@ export class Roster {
   }
 
   /** Whether every candidate follows the role's record. Otherwise only its leader and its preferred node do. */
-  isContested(role: string): boolean {
-    return this.#contested.has(role);
+  isFollowedByAll(role: string): boolean {
+    return this.#followedByAll.has(role);
   }
 
   isSticky(role: string): boolean {
@@ -214,10 +217,10 @@ export class Roster {
   /** The best node for the role other than that session. */
   preferredWithout(role: string, session: string): Member | undefined {
     const demand = (name: string) => ({ role: name, candidates: this.#choice(name, session) });
-    if (!this.isContested(role)) return place([demand(role)]).get(role);
+    if (!this.isFollowedByAll(role)) return place([demand(role)]).get(role);
     if (this.#placedWithout?.[0] !== session) {
       const algorithm = this.#mixed ? placeAsReleased : place;
-      this.#placedWithout = [session, algorithm([...this.#contested.keys()].map(demand))];
+      this.#placedWithout = [session, algorithm([...this.#followedByAll.keys()].map(demand))];
     }
     return this.#placedWithout[1].get(role);
   }
@@ -246,8 +249,9 @@ export class Roster {
    */
   settledAt(role: string): number {
     const spread = this.#spreadOf.get(role);
-    const choice = spread?.candidates ?? this.#contested.get(role) ?? NONE;
-    // The first release ranks a node among all of its name, so there an old session counts even if it is no choice.
+    const choice = spread?.candidates ?? this.#followedByAll.get(role) ?? NONE;
+    // In a spread, an old session matters only if it is one of the choices. A role that is in no spread is placed as
+    // the first release does, where any old session that has roles changes the id of the younger node of its name.
     const shifts = (old: Member) => choice.some((m) => m === old || (!spread && old.roles > 0 && m.name === old.name));
     return Math.max(0, ...this.#superseded.map(([old, expiresAt]) => (shifts(old) ? expiresAt : 0)));
   }
@@ -286,9 +290,9 @@ export class Roster {
       // Additions go first, so a node that swaps its only job in a shared role stays a candidate throughout.
       change(before[index], pages[index], 1);
       change(pages[index], before[index], -1);
-      // Which of a shared role's lists comes first can change while no declaration does.
       for (const [{ prefer, job }] of pages[index] ?? NONE) {
-        if (prefer && job?.role && !this.#lists.has(job.role)) this.#lists.set(job.role, this.#prefer(job.role));
+        if (prefer && job?.role && !this.#preferBefore.has(job.role))
+          this.#preferBefore.set(job.role, this.#prefer(job.role));
       }
     }
   }
@@ -296,26 +300,26 @@ export class Roster {
   /** Places the touched roles again, and adds those that this moves. */
   #place(touched: Set<string>): void {
     const changed = new Set<Spread<Member>>();
-    let contestedChanged = false;
+    let followedChanged = false;
     // Thousands of roles in a row have the same entries, so they share what is worked out for the first.
     let like: { entries: readonly Entry[]; choice: readonly Member[]; spread: Spread<Member> | undefined } | undefined;
     for (const role of touched) {
       const [old, entries, pin] = [this.#spreadOf.get(role), this.#roles.get(role), this.pin(role)];
       old?.delete(role);
       if (old) changed.add(old);
-      if (this.#contested.delete(role)) contestedChanged = true;
+      if (this.#followedByAll.delete(role)) followedChanged = true;
       this.#spreadOf.delete(role);
       if (!entries) continue;
       // The first release has no shards, so it need not agree on where they go.
-      const contested = (this.#mixed && !this.setOf(role)) || this.isNamed(role);
+      const followed = (this.#mixed && !this.setOf(role)) || this.isNamed(role);
       if (pin || !like || !sameItems(entries, like.entries)) {
         const choice = this.#choice(role);
-        const spread = (contested && this.#mixed) || choice.length === 0 ? undefined : this.#spreadFor(role, choice);
+        const spread = (followed && this.#mixed) || choice.length === 0 ? undefined : this.#spreadFor(role, choice);
         like = { entries: pin ? NONE : entries, choice, spread };
         if (spread) changed.add(spread);
       }
-      if (contested) this.#contested.set(role, like.choice);
-      contestedChanged ||= contested;
+      if (followed) this.#followedByAll.set(role, like.choice);
+      followedChanged ||= followed;
       like.spread?.add(role);
       if (like.spread) this.#spreadOf.set(role, like.spread);
     }
@@ -325,9 +329,9 @@ export class Roster {
       if (pool.size === 0) this.#pools.delete(name);
       for (const role of Spread.balance(pool.values())) touched.add(role);
     }
-    if (!contestedChanged) return;
+    if (!followedChanged) return;
     const before = this.#placedAsReleased;
-    const demands = this.#mixed ? [...this.#contested].map(([role, candidates]) => ({ role, candidates })) : NONE;
+    const demands = this.#mixed ? [...this.#followedByAll].map(([role, candidates]) => ({ role, candidates })) : NONE;
     this.#placedAsReleased = placeAsReleased(demands);
     this.#placedWithout = undefined;
     for (const [role, member] of this.#placedAsReleased) if (before.get(role) !== member) touched.add(role);

@@ -78,7 +78,7 @@ const factsOf = (roster, name) => ({
   preferred: roster.preferred(name)?.session,
   candidates: roster.candidates(name).map(({ session }) => [session, roster.isEligible(name, session)]),
   declarers: roster.declarers(name).map(({ member, declaration }) => [member.session, declaration]),
-  kind: [roster.isContested(name), roster.isNamed(name), roster.isSticky(name)],
+  kind: [roster.isFollowedByAll(name), roster.isNamed(name), roster.isSticky(name)],
 });
 
 test('a node of the first release is never the one to stand in for a stalled leader', () => {
