@@ -131,7 +131,7 @@ export class Scheduler {
     fleet.candidacy.declare(name, settings.declaration);
     job.runner?.refresh();
     job.review();
-    if (job.role !== undefined) this.#elections.enlist(job.role, job);
+    if (job.role !== undefined) this.#elections.addLeaderWork(job.role, job);
 
     let stopped: Promise<void> | undefined;
     void this.#awaitReady(job);
@@ -188,7 +188,8 @@ export class Scheduler {
     }
     // A job that took this one's place has its runner and its role.
     if (this.#jobs.has(name)) return;
-    const released = role === undefined ? undefined : this.#elections.discharge(role, job, 'the job was stopped');
+    const released =
+      role === undefined ? undefined : this.#elections.removeLeaderWork(role, job, 'the job was stopped');
     if (runner || released)
       await this.#elections.awaitEnd(() => workOf(runner), Promise.all([released, runner?.drained()]));
   }

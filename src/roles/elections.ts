@@ -94,14 +94,14 @@ export class Elections {
   }
 
   /** Has the work done whenever this node leads the role. */
-  enlist(role: string, work: LeaderWork): void {
+  addLeaderWork(role: string, work: LeaderWork): void {
     if (work.standsBy) this.#standingBy.set(role, work);
     else this.open(role).add(work);
     this.#review(role);
   }
 
   /** Resolves when the work has ended and, if it was the role's last, the role is released. */
-  discharge(role: string, work: LeaderWork, why: string): Promise<void> | undefined {
+  removeLeaderWork(role: string, work: LeaderWork, why: string): Promise<void> | undefined {
     if (work.standsBy) this.#standingBy.delete(role);
     return this.find(role)?.remove(work, why);
   }

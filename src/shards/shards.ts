@@ -127,7 +127,7 @@ export class ShardSet implements Shards {
     elections.fleet.candidacy.setShards(this.name, undefined);
     this.#ready.resolve();
     const shards = this.#session === undefined ? [] : this.#shards;
-    const released = shards.map((shard) => elections.discharge(shard.role, shard, 'the shards were stopped'));
+    const released = shards.map((shard) => elections.removeLeaderWork(shard.role, shard, 'the shards were stopped'));
     const ended = Promise.all(released).then(() => this.#record.remove(this.#user));
     return elections.awaitEnd(() => shards.flatMap(({ unended }) => unended ?? []), ended);
   }
@@ -139,7 +139,7 @@ export class ShardSet implements Shards {
     const first = this.#session === undefined;
     this.#session = session;
     elections.fleet.candidacy.setShards(this.name, { count: this.count, session });
-    if (first) for (const shard of this.#shards) elections.enlist(shard.role, shard);
+    if (first) for (const shard of this.#shards) elections.addLeaderWork(shard.role, shard);
     void elections.fleet.listed().then(async () => {
       await Promise.all(this.#shards.map(({ role }) => elections.find(role)?.decided()));
       if (session === elections.node.sessions.current?.id) this.#ready.resolve();
