@@ -1,6 +1,7 @@
 // What a watchdog loads once its node and all its commands are dead. Until then it has no store code in memory.
-import { endDeadSession } from '../roles/departure.js';
+
 import { fromUrl } from '../stores/from-url.js';
+import { endDeadSession } from './end-dead-session.js';
 
 const TIMEOUT_MS = 2000;
 

@@ -2,8 +2,8 @@
 // long as the main thread has been heard from. It never ends a session unasked: one whose node has hung just expires.
 import { createEvents } from '../base/events.js';
 import type { Runtime } from '../base/runtime.js';
+import { endDeadSession } from '../child/end-dead-session.js';
 import { closedError, Link } from '../records/link.js';
-import { endDeadSession } from '../roles/departure.js';
 import { MEMBERS } from '../roles/records.js';
 import type { Lease } from '../session/lease.js';
 import { renewerOn } from '../session/renewer.js';

@@ -333,7 +333,7 @@ export const MUTANTS = [
     name: 'an exit with no announcement',
     check: 'exit',
     scenario: 'a node that exits is succeeded before the next poll',
-    file: 'roles/departure.js',
+    file: 'child/end-dead-session.js',
     text: 'await store.announce([MEMBERS.key(id)]);',
     replacement: '',
   },

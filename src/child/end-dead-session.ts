@@ -1,5 +1,5 @@
+import { MEMBERS } from '../roles/records.js';
 import type { Store } from '../stores/contract.js';
-import { MEMBERS } from './records.js';
 
 /**
  * Frees at once all that a session holds. Only for a caller that knows that its process and its commands have ended.
