@@ -44,8 +44,8 @@ export interface Entry {
 /** The names of the jobs and roles that an update affects. Each set includes the one before it. */
 export interface Changes {
   /**
-   * The roles whose own candidates, pin or `prefer` list changed, so that their wait for rebalancing starts again. It
-   * does not when another role displaces them, nor when one of their candidates has more or fewer jobs in them.
+   * The roles whose own candidates, pin or `prefer` list changed. Their wait for rebalancing starts again. A role is
+   * not listed just because another role displaced it, or because a candidate has more or fewer jobs in it.
    */
   readonly unsettled: ReadonlySet<string>;
   /** Those whose declarations, eligible nodes or preferred node may have changed. */
@@ -416,14 +416,17 @@ function edit(
     if (step > 0) index.set(name, [entry]);
     return true;
   }
-  const at = list.findIndex((other) => other.member === member && alike(other.declaration, declaration));
-  const known = list[at];
+  // Only this member's entries are searched, or reading a large fleet would cost the square of its size.
+  const end = list.findLastIndex((other) => other.member.session <= member.session) + 1;
+  let at = end - 1;
+  while (list[at]?.member === member && !alike((list[at] as Entry).declaration, declaration)) at--;
+  const known = list[at]?.member === member ? list[at] : undefined;
   if (known && known.count + step > 0) {
     list[at] = { ...known, count: known.count + step };
     return false;
   }
   if (known) list.splice(at, 1);
-  else if (step > 0) list.splice(list.findLastIndex((other) => other.member.session <= member.session) + 1, 0, entry);
+  else if (step > 0) list.splice(end, 0, entry);
   if (list.length === 0) index.delete(name);
   return true;
 }
