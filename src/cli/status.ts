@@ -106,7 +106,7 @@ function last({ last, failingOn }: JobStatus, now: string): Cell {
 function troubles(status: Status): [name: string, text: string][] {
   const { now, nodes, roles, jobs, timers } = status;
   const found: [string, string][] = [];
-  for (const job of jobs) for (const text of jobTroubles(job, now, nodes.length > 0)) found.push([job.name, text]);
+  for (const job of jobs) jobTroubles(job, now, nodes.length > 0, (text) => found.push([job.name, text]));
   for (const set of timers) for (const text of setTroubles(set, now)) found.push([set.name, text]);
   for (const role of roles) if (!role.leader) found.push([role.name, whyLeaderless(role)]);
   for (const { name, count, unowned } of status.shards) {
@@ -127,32 +127,34 @@ function troubles(status: Status): [name: string, text: string][] {
   return found;
 }
 
-function* jobTroubles(job: JobStatus, now: string, anyAlive: boolean): Iterable<string> {
+function jobTroubles(job: JobStatus, now: string, anyAlive: boolean, say: (text: string) => void): void {
   const { last, lastError, lastSuccessAt } = job;
-  if (job.orphaned) yield `no live node declares it. ${orphanAdvice(job, now, anyAlive)}`;
-  else if (job.role !== null && !job.leader) yield whyLeaderless(job);
-  else if (job.noReadyNode) yield 'nothing runs it: each of its nodes is drained or not ready.';
-  if (job.paused) yield 'paused: its ticks are skipped until `soloist resume`.';
+  if (job.orphaned) say(`no live node declares it. ${orphanAdvice(job, now, anyAlive)}`);
+  else if (job.role !== null && !job.leader) say(whyLeaderless(job));
+  else if (job.noReadyNode) say('nothing runs it: each of its nodes is drained or not ready.');
+  if (job.paused) say('paused: its ticks are skipped until `soloist resume`.');
   for (const { id, node, slow, ageMs } of job.running) {
     const times = `has taken ${formatMs(ageMs - (ageMs % 1000))}, and usually takes ${formatMs(job.usualMs ?? 0)}`;
-    if (slow) yield `slow: ${id} on ${node} ${times}. \`soloist cancel\` ends it.`;
+    if (slow) say(`slow: ${id} on ${node} ${times}. \`soloist cancel\` ends it.`);
   }
   for (const { node, at, message } of job.failingOn)
-    yield `error on ${node} ${relative(at, now)}: ${uncoloured(message)}`;
+    say(`error on ${node} ${relative(at, now)}: ${uncoloured(message)}`);
   if (job.noSuccessSince)
-    yield `no success since ${relative(job.noSuccessSince, now)}, which is past its expectSuccessWithin.`;
-  else if (job.overdue && job.nextTick) yield `no node has claimed the tick of ${relative(job.nextTick, now)}.`;
+    say(`no success since ${relative(job.noSuccessSince, now)}, which is past its expectSuccessWithin.`);
+  else if (job.overdue && job.nextTick) say(`no node has claimed the tick of ${relative(job.nextTick, now)}.`);
   if (lastError && job.failingOn.length === 0 && !(lastSuccessAt && lastSuccessAt > lastError.at)) {
     const success = lastSuccessAt ? `last success ${relative(lastSuccessAt, now)}` : 'no success yet';
-    yield `error ${relative(lastError.at, now)} (${success}): ${uncoloured(lastError.message)}`;
+    say(`error ${relative(lastError.at, now)} (${success}): ${uncoloured(lastError.message)}`);
   }
   if (last && last.outcome !== 'succeeded') {
     if (last.error && last.error !== lastError?.message && !job.paused)
-      yield `${outcomeOf(last)}: ${uncoloured(last.error)}`;
-    if (lastLine(last.output)) yield `last printed: ${lastLine(last.output)}`;
+      say(`${outcomeOf(last)}: ${uncoloured(last.error)}`);
+    if (lastLine(last.output)) say(`last printed: ${lastLine(last.output)}`);
   }
   for (const { nodes, schedule, strategy, command } of job.mismatch) {
-    yield `definitions differ: ${schedule}, strategy ${strategy}${command ? `, command ${command}` : ''}, on ${nodes.join(', ')}.`;
+    say(
+      `definitions differ: ${schedule}, strategy ${strategy}${command ? `, command ${command}` : ''}, on ${nodes.join(', ')}.`,
+    );
   }
 }
 

@@ -1,21 +1,35 @@
 import stringWidth from 'string-width';
-import { type Colour, paint } from './terminal.js';
+import { type Colour, isPrintableAscii, paint } from './terminal.js';
 
 export type Cell = string | number | null | undefined | [text: string, colour: Colour | undefined];
 
 const GAP = 2;
 
-const show = (cell: Cell) => (Array.isArray(cell) ? paint(...cell) : paint(String(cell ?? '') || '-'));
+const show = (cell: Cell) => (Array.isArray(cell) ? paint(cell[0], cell[1]) : paint(String(cell ?? '') || '-'));
 
-const widthOf = (text: string) => (/[^ -~]/.test(text) ? stringWidth(text) : text.length);
+const widthOf = (text: string) => (isPrintableAscii(text) ? text.length : stringWidth(text));
 
 /** Aligned columns, with every cell escaped. Empty when there are no rows. */
 export function table(head: string[], rows: Cell[][]): string {
   if (rows.length === 0) return '';
-  const lines = [head.map((name) => paint(name, 'bold')), ...rows.map((row) => row.map(show))];
-  const widths = head.map((_, column) => lines.reduce((most, line) => Math.max(most, widthOf(line[column] ?? '')), 0));
-  const pad = (text: string, column: number) => text + ' '.repeat((widths[column] as number) + GAP - widthOf(text));
-  return lines.map((line) => line.map(pad).join('').trimEnd()).join('\n');
+  const columns = head.map((name, column) => {
+    // Down a column of thousands of rows, most texts repeat.
+    const texts = [paint(name, 'bold')].concat(rows.map((row) => (column < row.length ? show(row[column]) : '')));
+    const widths = new Map<string, number>();
+    for (const text of texts) if (!widths.has(text)) widths.set(text, widthOf(text));
+    const full = [...widths.values()].reduce((most, width) => Math.max(most, width)) + GAP;
+    const padded = new Map<string, string>();
+    widths.forEach((width, text) => void padded.set(text, text + ' '.repeat(full - width)));
+    return texts.map((text) => padded.get(text));
+  });
+  return (columns[0] ?? [])
+    .map((_, line) =>
+      columns
+        .map((column) => column[line])
+        .join('')
+        .trimEnd(),
+    )
+    .join('\n');
 }
 
 const COLOURS: Record<string, Colour> = {

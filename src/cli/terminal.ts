@@ -16,8 +16,11 @@ export type Colour = 'red' | 'green' | 'yellow' | 'dim' | 'bold';
 const UNSAFE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
+export const isPrintableAscii = (text: string) => !/[^ -~]/.test(text);
+
 /** Escapes whatever could move the cursor, start a line or reorder one. JSON stays JSON. */
 export function plain(text: string): string {
+  if (isPrintableAscii(text)) return text;
   return text.replace(UNSAFE, (character) => (character === '\n' ? '\\n' : escaped(character)));
 }
 

@@ -35,12 +35,19 @@ export const entries = listOf(isEntry);
 export class Log {
   readonly #lines: readonly string[];
 
-  private constructor(lines: readonly string[]) {
+  /** The newest entry as it was read, which a status would otherwise parse again for each job. */
+  readonly #last: Entry | undefined;
+
+  private constructor(lines: readonly string[], last?: Entry) {
     this.#lines = lines;
+    this.#last = last;
   }
 
   static of(entries: readonly Entry[]): Log {
-    return new Log(entries.map((entry) => JSON.stringify(entry)));
+    return new Log(
+      entries.map((entry) => JSON.stringify(entry)),
+      entries.at(-1),
+    );
   }
 
   get length(): number {
@@ -56,7 +63,7 @@ export class Log {
 
   last(): Entry | undefined {
     const line = this.#lines.at(-1);
-    return line === undefined ? undefined : JSON.parse(line);
+    return line === undefined ? undefined : (this.#last ?? JSON.parse(line));
   }
 
   entries(): Entry[] {

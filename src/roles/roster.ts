@@ -426,7 +426,8 @@ function edit(
     return false;
   }
   if (known) list.splice(at, 1);
-  else if (step > 0) list.splice(end, 0, entry);
+  // A list that grows in place keeps room for 16 more, which is megabytes over thousands of jobs.
+  else if (step > 0) index.set(name, list.toSpliced(end, 0, entry));
   if (list.length === 0) index.delete(name);
   return true;
 }
