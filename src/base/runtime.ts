@@ -4,7 +4,7 @@ export interface Timer {
 
 /** Time, timers and randomness. Injected, so that the same code runs in a seeded simulation. */
 export interface Runtime {
-  /** Milliseconds on a clock that never steps. The only clock that trust is measured on. */
+  /** Milliseconds on a clock that never steps. The only clock that a lease is measured on. */
   monotonic(): number;
   /** How long the event loop has spent running code, and not waiting. Only for explaining a lost lease. */
   busyMs?(): number;

@@ -15,8 +15,8 @@ import type { Lock } from '../locks/lock.js';
 import type { Locks } from '../locks/locks.js';
 import type { Link } from '../records/link.js';
 import type { JobLock } from './options.js';
-import type { Answer } from './plan.js';
 import type { JobHandler } from './run.js';
+import type { Answer } from './situation.js';
 
 /** These say nothing of the lock, so it is asked for again. */
 const PASSING_FAULTS = ['SOLOIST_UNREACHABLE', 'SOLOIST_LOST', 'SOLOIST_STOPPED', 'SOLOIST_CLOSED'] as const;

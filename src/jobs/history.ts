@@ -91,7 +91,7 @@ export class HistoryWriter {
     return this.#done?.page === page && log.length > this.#done.head.length && log.startsWith(this.#done.head);
   }
 
-  /** First pages differ in length, so that jobs which tick together do not all spill together. */
+  /** First pages differ in length, so that jobs which tick together do not all write a page together. */
   #size(page: number): number {
     return page === 0 ? 1 + (hash(this.#job) % PAGE_ENTRIES) : PAGE_ENTRIES;
   }

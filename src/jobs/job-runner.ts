@@ -10,15 +10,17 @@ import type { Node } from '../session/node.js';
 import type { Session } from '../session/session-manager.js';
 import { Admission, type Limits } from './admission.js';
 import type { Alarm, Sleeper } from './alarm.js';
+import { Attempt } from './attempt.js';
 import type { Draft } from './draft.js';
 import { describeEntry, HistoryWriter } from './history.js';
 import { Notices } from './notices.js';
 import type { JobSettings, Policy } from './options.js';
-import { type Gate, Plan, type Result } from './plan.js';
+import { Plan } from './plan.js';
 import { entryOf, JOBS, type JobRecord, type Progress, type Running, sameAttempt, sameTiming } from './record.js';
 import { isBehind, isBlank, isTombstone, type Memory, recover } from './recovery.js';
 import { requestStartup } from './requests.js';
-import { Attempt, type JobHandler } from './run.js';
+import type { JobHandler, Result } from './run.js';
+import type { Gate } from './situation.js';
 import { reportStallLate } from './stalls.js';
 import { dueAt } from './ticks.js';
 
@@ -45,11 +47,11 @@ export interface DeclaredJob {
   /** Whether it leads, and no other node can have stood in for it. */
   claimsAlone(): boolean;
   /** Whether this node must see that there is a record, though it may not claim. */
-  isCaretaker(): boolean;
+  mustKeepRecord(): boolean;
 }
 
 /** What all the runners of a node share. */
-export interface Surroundings extends Limits {
+export interface JobContext extends Limits {
   readonly node: Node;
   readonly roster: Roster;
   readonly alarm: Alarm;
@@ -62,7 +64,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
   job: DeclaredJob;
   /** Runs whose handlers have not returned. */
   attempts: readonly Attempt[] = NONE;
-  readonly #around: Surroundings;
+  readonly #context: JobContext;
   readonly #history: HistoryWriter;
   #results: readonly Result[] = NONE;
   #admission: Admission | undefined;
@@ -75,11 +77,11 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
   #readOnWake = false;
   #idle: Deferred | undefined;
 
-  constructor(around: Surroundings, job: DeclaredJob) {
-    super(around.node.records, JOBS, job.name);
+  constructor(context: JobContext, job: DeclaredJob) {
+    super(context.node.records, JOBS, job.name);
     this.job = job;
-    this.#around = around;
-    this.#history = new HistoryWriter(around.node.link, job.name, this);
+    this.#context = context;
+    this.#history = new HistoryWriter(context.node.link, job.name, this);
     this.refresh();
   }
 
@@ -101,7 +103,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
 
   /** After a hand-over, another node may claim without this one hearing of it. After a loss, the record may be gone too. */
   termEnded(lost: boolean): void {
-    if (lost) this.#lostIn = this.#around.node.sessions.current?.id;
+    if (lost) this.#lostIn = this.#context.node.sessions.current?.id;
     else if (this.#memory) this.#memory.leading = false;
   }
 
@@ -120,7 +122,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
       await this.#idle.promise;
     }
     // With the session gone nothing can be stored.
-    await this.#around.node.sessions.current?.lease.whileValid(this.settled());
+    await this.#context.node.sessions.current?.lease.whileValid(this.settled());
   }
 
   override mentions(session: string): boolean {
@@ -139,21 +141,22 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
 
   /** This asks the store, as the session may have ended before this node began. */
   isDead(session: string): boolean {
-    const { sessions, liveness } = this.#around.node;
+    const { sessions, liveness } = this.#context.node;
     return session !== sessions.current?.id && liveness.of(session) === 'dead';
   }
 
   protected get needed(): boolean {
     const { job } = this;
     if (this.attempts.length > 0 || this.#results.length > 0 || job.mayClaim()) return true;
-    const session = this.#around.node.sessions.current?.id;
+    const session = this.#context.node.sessions.current?.id;
     if (this.value?.running?.some((entry) => entry.session === session)) return true;
     if (this.waits || this.value?.queue?.some(({ waiting }) => waiting && waiting.session === session)) return true;
     if (this.value?.untold?.some(({ id, by }) => by === session || this.#notices?.emitted.has(id))) return true;
-    // What it knew at a loss is kept until it has seen, under a new session, that the store still has it.
+    // The store may have lost its data along with this node's session. So the node keeps its copy of the record until it
+    // has read the record again under a new session.
     const remembers = !!this.#memory && (!session || session === this.#lostIn || session !== this.#memory.session);
-    // Pauses are few, and each node that knows of one can put it back.
-    return job.declared && (job.startupOwed || remembers || !!this.#memory?.record.paused || job.isCaretaker());
+    // A node keeps the record of a job that it has seen paused, so that it can restore the pause if the store loses it.
+    return job.declared && (job.startupOwed || remembers || !!this.#memory?.record.paused || job.mustKeepRecord());
   }
 
   /** The record no longer shows these runs, so whatever takes its place would start others beside them. */
@@ -166,7 +169,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
 
   protected override confirmed(): void {
     const { value: record, revision, job } = this;
-    const { current, wipes } = this.#around.node.sessions;
+    const { current, wipes } = this.#context.node.sessions;
     this.#absence = undefined;
     if (!this.#isSound(record)) return;
     const leading = job.claimsAlone();
@@ -177,18 +180,18 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
     for (const result of this.#results) {
       if (entryOf(record, result.run)) continue;
       this.#results = without(this.#results, result);
-      if (result.detail) reportStallLate(this.#around.node.link, job.name, result);
+      if (result.detail) reportStallLate(this.#context.node.link, job.name, result);
     }
     for (const attempt of this.attempts) {
       const entry = entryOf(record, attempt.entry);
       if (entry?.replaced) attempt.dismiss(entry.cancelled ? 'cancelled' : 'replaced');
     }
-    if (record.untold) this.#notices ??= new Notices(this.#around.node.events, job.name, this);
+    if (record.untold) this.#notices ??= new Notices(this.#context.node.events, job.name, this);
     this.#notices?.tell(record.untold ?? NONE, current?.id);
   }
 
   protected decide(): Decision<JobRecord> {
-    const { sessions, liveness } = this.#around.node;
+    const { sessions, liveness } = this.#context.node;
     const session = sessions.current;
     const stored = this.value;
     const usable = this.#isSound(stored) && !stored.pruning && !stored.pruned;
@@ -203,7 +206,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
 
   /** Whether there is a record, and it has lost nothing that this node knew. */
   #isSound(record: JobRecord | undefined): record is JobRecord {
-    const { wipes } = this.#around.node.sessions;
+    const { wipes } = this.#context.node.sessions;
     if (!record || isTombstone(record)) return false;
     if (this.#memory) return !isBehind(record, this.#memory, wipes, this.revision);
     return wipes === this.job.wipesAtDeclaration || !isBlank(record);
@@ -211,14 +214,14 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
 
   /** A store that has just lost its data looks like one that never had the job, whose ticks would all be run again. */
   #explainAbsence(): void {
-    this.#absence ??= this.#around.verifyStore().then(() => {
+    this.#absence ??= this.#context.verifyStore().then(() => {
       if (this.#absence) this.#absence = 'explained';
       this.wake();
     });
   }
 
   #recover(session: string): Decision<JobRecord> {
-    const { clock, runtime, options, sessions, events } = this.#around.node;
+    const { clock, runtime, options, sessions, events } = this.#context.node;
     const { wipes, wipeSeenAt, droppedEarly, prunedTo } = sessions;
     const { name: job, settings, declaredAt, wipesAtDeclaration, declared } = this.job;
     const [stored, memory] = [this.value, this.#memory];
@@ -244,7 +247,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
   }
 
   #startup(stored: JobRecord, session: Session): Decision<JobRecord> {
-    const { clock, liveness } = this.#around.node;
+    const { clock, liveness } = this.#context.node;
     const { job } = this;
     if (stored.startup && liveness.of(stored.startup.session) === 'unknown') return {};
     const value = requestStartup(stored, {
@@ -263,18 +266,17 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
   }
 
   #plan(stored: JobRecord, session: Session): Decision<JobRecord> {
-    const { clock, name, link, events } = this.#around.node;
+    const { clock, name, link, events } = this.#context.node;
     const { job } = this;
     const { policy, definition } = job.settings;
     const inForce = sameTiming(stored, definition) ? 'ours' : this.#scheduleInForce(stored);
     const active = inForce !== 'not known' && job.mayClaim();
     const newTiming = active && inForce === 'replaced' ? definition : undefined;
     const record = this.#history.trim(stored);
-    const start = definition.strategy === 'everywhere' && (job.progress ?? { cursor: job.declaredAt });
-    const limited = policy.lock !== undefined || this.#around.runLimit !== undefined;
-    if (limited) this.#admission ??= new Admission(this.#around, link, this);
+    const limited = policy.lock !== undefined || this.#context.runLimit !== undefined;
+    if (limited) this.#admission ??= new Admission(this.#context, link, this);
     const { successWithinMs } = definition;
-    const watches = successWithinMs !== undefined && job.declared && (active || job.isCaretaker());
+    const watches = successWithinMs !== undefined && job.declared && (active || job.mustKeepRecord());
     const plan = new Plan(record, {
       job: job.name,
       policy,
@@ -286,7 +288,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
       hearsFailures: events.has('runFailed'),
       emitted: this.#notices?.emitted,
       active,
-      lane: start ? { id: session.id, start } : undefined,
+      startFrom: definition.strategy === 'everywhere' ? (job.progress ?? { cursor: job.declaredAt }) : undefined,
       newTiming,
       gate: job.gate,
       admission: this.#admission,
@@ -320,7 +322,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
 
   /** The stored schedule stays while any live node declares it. A roster that lacks this node's own is too old to say. */
   #scheduleInForce(stored: JobRecord): 'stored' | 'replaced' | 'not known' {
-    const declared = this.#around.roster.declarers(this.job.name).flatMap(({ declaration }) => declaration.job ?? []);
+    const declared = this.#context.roster.declarers(this.job.name).flatMap(({ declaration }) => declaration.job ?? []);
     if (!declared.some((other) => sameTiming(other, this.job.settings.definition))) return 'not known';
     return declared.some((other) => sameTiming(other, stored)) ? 'stored' : 'replaced';
   }
@@ -329,8 +331,9 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
   #canCarry(record: JobRecord, wakeAt: number): boolean {
     const { definition, policy } = this.job.settings;
     if (definition.strategy !== 'leader' || policy.onCrash === 'rerun' || 'delayMs' in record.spec) return false;
-    // To a stand-in, a result that was held back would look like a run in progress, and to a caretaker like no success.
-    if (this.#around.node.options.maxStallMs !== undefined || definition.successWithinMs !== undefined) return false;
+    // To a stand-in, a result that was held back would look like a run in progress, and to `expectSuccessWithin`
+    // like no success.
+    if (this.#context.node.options.maxStallMs !== undefined || definition.successWithinMs !== undefined) return false;
     for (const { outcome, run, endedAt } of this.#results) {
       if (outcome !== 'succeeded' || run.request || wakeAt - endedAt > CARRY_MS) return false;
     }
@@ -347,8 +350,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
       permit?.release();
       return false;
     }
-    const attempt = new Attempt(this.#around.node, lease, job.name, entry, this.revision, this);
-    if (entry.attempt) attempt.logAtStart = record.log;
+    const attempt = new Attempt(this.#context.node, lease, job.name, entry, this.revision, this, record.log);
     if (permit?.lock) attempt.runUnder(permit.lock);
     const plainTick = entry.request === undefined && entry.attempt === undefined;
     const due = plainTick ? dueAt(job.name, record, entry.at) : entry.startedAt;
@@ -367,7 +369,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
     const { value } = this;
     // With its entry gone from a sound record, another node has already said what became of this run.
     const settled = this.#isSound(value) && !entryOf(value, result.run);
-    if (settled) reportStallLate(this.#around.node.link, this.job.name, result);
+    if (settled) reportStallLate(this.#context.node.link, this.job.name, result);
     else this.#results = plus(this.#results, result);
     // A plan made now would only decide to wait for the alarm, while other jobs' claims queue behind it.
     if (!(value && !value.queue && this.job.mayClaim() && this.#canCarry(value, this.#wakeAt)) || settled) this.wake();
@@ -379,7 +381,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
   /** A `delay` counts from the last run here, even if the session was lost before its end could be stored. */
   #noteRun(): void {
     const { progress, settings } = this.job;
-    if (progress && 'delayMs' in settings.definition.spec) progress.finishedAt = this.#around.node.clock.now();
+    if (progress && 'delayMs' in settings.definition.spec) progress.finishedAt = this.#context.node.clock.now();
   }
 
   #dropResults(): void {
@@ -387,17 +389,17 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
   }
 
   #reportNotRun({ notRun }: Draft): void {
-    const { events } = this.#around.node;
+    const { events } = this.#context.node;
     if (events.has('notRun')) for (const entry of notRun) events.emit('notRun', describeEntry(this.job.name, entry));
   }
 
   #sleep(record: JobRecord, { wakeAt, waitsOnOthers }: Plan): void {
     this.#readOnWake = waitsOnOthers;
-    this.#sleepUntil(Math.min(wakeAt, this.#history.tend(record, this.#around.node.clock.now())));
+    this.#sleepUntil(Math.min(wakeAt, this.#history.tend(record, this.#context.node.clock.now())));
   }
 
   #sleepUntil(at: number): void {
-    this.#around.alarm.move(this, this.#wakeAt, at);
+    this.#context.alarm.move(this, this.#wakeAt, at);
     this.#wakeAt = at;
   }
 }

@@ -10,7 +10,6 @@ import { timetableOf } from '../schedule/timetable.js';
 import { Draft } from './draft.js';
 import { LONGEST_LOG } from './history.js';
 import type { Detail, Entry } from './log.js';
-import type { JobLock, Policy } from './options.js';
 import {
   CANCELLED,
   expectedSince,
@@ -33,6 +32,7 @@ import {
   type Running,
   type Timing,
 } from './record.js';
+import type { Gate, Situation } from './situation.js';
 import { KEEPS_BLOCKING, keepsBlocking } from './stalls.js';
 import { between, dueAt, dueTicks, firstShared, nextTick, type Stretch, ticksOf } from './ticks.js';
 
@@ -44,61 +44,6 @@ const MOST_NOTICES = 10;
 const LOOK_AGAIN_MS = 1000;
 const WITHDRAWN = 'its schedule was replaced';
 const NOT_RETRIED = "It is not tried again, whatever `retry` says, unless the job has onCrash: 'rerun'.";
-
-export interface Result {
-  readonly run: Running;
-  readonly outcome: Outcome;
-  readonly endedAt: number;
-  readonly token: number;
-  readonly detail: Detail | undefined;
-  /** It was cut short by a lost session or a shutdown, which `onCrash` treats as a crash. */
-  readonly interrupted: boolean;
-  readonly cancelled?: boolean;
-}
-
-/** Whether a run has its lock, and room on its node. `busy` means that its wait for the lock is over. */
-export type Answer = 'may start' | 'waits for the lock' | 'waits for room' | 'busy';
-
-/** A registered strategy's answers. */
-export interface Gate {
-  /** Asks about a tick, and gives the last that has been accepted so far. */
-  acceptedUpTo(tick: number): number | undefined;
-  /** The last tick that this node declined, and how long other nodes are given to claim one. */
-  readonly declined: number | undefined;
-  readonly patienceMs: number;
-}
-
-export interface Situation {
-  readonly job: string;
-  readonly policy: Policy;
-  readonly now: number;
-  readonly session: string;
-  readonly node: string;
-  /** Of the stored record. */
-  readonly revision: number;
-  /** False once the job has been stopped here. */
-  readonly declared: boolean;
-  /** Whether anything here listens for `runFailed`. */
-  readonly hearsFailures: boolean;
-  /** By id, the notices that this node has emitted, and whether their listeners have finished. */
-  readonly emitted: ReadonlyMap<string, boolean> | undefined;
-  /** Whether this node may claim. If not, it only records what it has done. */
-  readonly active: boolean;
-  /** Under `everywhere`: this session, and its progress if the record has none yet. */
-  readonly lane: { readonly id: string; readonly start: Progress } | undefined;
-  /** This node's schedule, when it should take the stored one's place. */
-  readonly newTiming: Timing | undefined;
-  readonly gate: Gate | undefined;
-  /** Undefined if the job has no lock, and the node no `maxRuns`. */
-  readonly admission: { ask(lock: JobLock | undefined, run: string): Answer } | undefined;
-  /** The job's `expectSuccessWithin`, if it is for this node to watch. */
-  readonly successWithinMs: number | undefined;
-  readonly results: readonly Result[];
-  /** The runs that are going on here, and the output that their entries should show. */
-  readonly attempts: readonly { readonly entry: Running; readonly shownOutput: string | undefined }[];
-  /** Whether a run is going on here, or its result is; and whether the store has declared a session dead. */
-  readonly runs: { isHere(run: Running): boolean; isDead(session: string): boolean };
-}
 
 /** The first release may add later ticks to an entry that has waited, which then counts as any other. */
 const waitsOrWaited = ({ waiting, waited, until }: Pending) => !!waiting || (!!waited && until === undefined);
@@ -124,7 +69,7 @@ export class Plan extends Draft {
   constructor(stored: JobRecord, situation: Situation) {
     super(stored);
     this.#at = situation;
-    this.#ownSession = situation.lane?.id;
+    this.#ownSession = situation.startFrom && situation.session;
     this.#recordResults();
     const recorded = this.edits;
     this.#reclaimOrphans();
@@ -287,8 +232,8 @@ export class Plan extends Draft {
   }
 
   #tidyProgress(): void {
-    const { lane, runs, session: own, now, policy } = this.#at;
-    if (lane && !this.record.lanes?.[lane.id]) this.setProgress(lane.id, lane.start);
+    const { startFrom, runs, session: own, now, policy } = this.#at;
+    if (startFrom && !this.record.lanes?.[own]) this.setProgress(own, startFrom);
     for (const work of this.queue) {
       if (work.lane !== undefined && runs.isDead(work.lane)) this.#drop(work, 'missed', 'its node left');
       else if (work.waiting && runs.isDead(work.waiting.session)) this.#unmark(work);
@@ -299,7 +244,7 @@ export class Plan extends Draft {
     if (!this.record.lanes) return;
     const lanes = Object.entries(this.record.lanes);
     // Progress left from an earlier strategy would replay the ticks since, if that strategy came back.
-    const kept = lanes.filter(([session]) => (session === own ? lane : !runs.isDead(session)));
+    const kept = lanes.filter(([session]) => (session === own ? startFrom : !runs.isDead(session)));
     if (kept.length < lanes.length) this.set({ lanes: kept.length > 0 ? Object.fromEntries(kept) : undefined });
   }
 

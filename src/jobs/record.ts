@@ -114,7 +114,7 @@ export function isSpec(value: unknown): boolean {
   }
 }
 
-const lane = { cursor: instant, finishedAt: optional(instant), failedAt: optional(instant) };
+const progress = { cursor: instant, finishedAt: optional(instant), failedAt: optional(instant) };
 const pending = { at: instant, until: optional(instant), spec: optional(isSpec), attempt: optional(number) };
 const waiting = fields({ session: text, node: text, since: instant, lock: optional(text) });
 const running = { session: text, node: text, startedAt: instant, output: optional(text) };
@@ -125,13 +125,13 @@ export const isNotice = fields({
   failed: optional(isEntry),
   overdue: optional(fields({ since: instant, withinMs: number })),
 });
-const isLane = fields(lane);
+const isProgress = fields(progress);
 
 const isRecord = fields({
-  ...lane,
+  ...progress,
   spec: isSpec,
   jitterMs: optional(number),
-  lanes: optional((lanes) => fields({})(lanes) && Object.values(lanes as object).every(isLane)),
+  lanes: optional((lanes) => fields({})(lanes) && Object.values(lanes as object).every(isProgress)),
   paused: optional(flag),
   queue: optional(listOf(fields({ ...pending, waiting: optional(waiting) }))),
   running: optional(listOf(fields({ ...pending, ...running }))),

@@ -57,7 +57,7 @@ export const isBlank = ({ createdAt, restored, log, running }: JobRecord) =>
 /** Whether the store has lost something that this node knew. */
 export function isBehind(stored: JobRecord, memory: Memory, wipes: number, revision: number): boolean {
   if (revision < memory.revision && (lacksPause(stored, memory) || spentWork(stored, memory).length > 0)) return true;
-  if (stored.cursor < memory.record.cursor || (stored.lanes && lanesAhead(stored, memory).length > 0)) return true;
+  if (stored.cursor < memory.record.cursor || (stored.lanes && sessionsAhead(stored, memory).length > 0)) return true;
   const { createdAt, restored } = memory.record;
   const isMarked = stored.createdAt !== createdAt || stored.restored !== restored;
   const isAnother = isMarked || wipes !== memory.wipes || (createdAt === undefined && beganAgain(stored, memory));
@@ -80,7 +80,7 @@ const lacksRun = (stored: JobRecord, { record }: Memory) =>
   'delayMs' in stored.spec && lastRunAt(record) > lastRunAt(stored);
 
 /** Under `everywhere`, the node that put the record back may not have known how far the others had got. */
-const lanesAhead = ({ lanes }: JobRecord, { record }: Memory) =>
+const sessionsAhead = ({ lanes }: JobRecord, { record }: Memory) =>
   Object.entries(record.lanes ?? {}).filter(([id, { cursor }]) => cursor > (lanes?.[id]?.cursor ?? Infinity));
 
 /** If a node that knew as much has put the record back already, an operator has resumed the job since. */
@@ -171,7 +171,7 @@ function merge(stored: JobRecord, memory: Memory, at: Circumstances): Draft {
   if (lacksRun(draft.record, memory)) draft.set({ finishedAt: Math.max(now, lastRunAt(memory.record)) });
   replaceSpent(draft, memory, at);
   passOver(draft, cursor, LOST);
-  for (const [id, progress] of lanesAhead(stored, memory)) {
+  for (const [id, progress] of sessionsAhead(stored, memory)) {
     draft.setProgress(id, progress);
     for (const run of memory.record.running ?? []) if (run.lane === id) draft.finished(run, now);
   }

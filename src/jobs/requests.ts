@@ -9,20 +9,20 @@ const LONGEST_BACKFILL = 10_000;
 /** Nodes that start within this of each other start together. */
 const TOGETHER_MS = 10_000;
 
-/** Queues work for each of `lanes`. A trigger goes before any backfill. */
+/** Queues work for each of `sessions`, where undefined is whichever claims it. A trigger goes before any backfill. */
 export function enqueue(
   job: string,
   record: JobRecord,
   work: Pending,
-  lanes: readonly (string | undefined)[],
+  sessions: readonly (string | undefined)[],
 ): JobRecord {
   const queue = record.queue ?? [];
-  if (queue.length + lanes.length > LONGEST_QUEUE) {
+  if (queue.length + sessions.length > LONGEST_QUEUE) {
     throw configError(`The job ${quote(job)} has ${queue.length} runs waiting.`, 'Let some of them finish first.');
   }
   const backfill = queue.findIndex(({ reason, attempt }) => reason === 'backfill' && !attempt);
   const place = work.reason === 'backfill' || backfill < 0 ? queue.length : backfill;
-  return { ...record, queue: queue.toSpliced(place, 0, ...lanes.map((lane) => ({ ...work, lane }))) };
+  return { ...record, queue: queue.toSpliced(place, 0, ...sessions.map((lane) => ({ ...work, lane }))) };
 }
 
 /** The ticks from `from` to `to`, both included. */

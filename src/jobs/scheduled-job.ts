@@ -5,11 +5,12 @@ import type { Fleet } from '../roles/fleet.js';
 import type { Declaration } from '../roles/records.js';
 import { roleOf } from '../roles/roster.js';
 import type { Term } from '../session/term.js';
-import { type DeclaredJob, JobRunner, type Surroundings } from './job-runner.js';
+import { type DeclaredJob, type JobContext, JobRunner } from './job-runner.js';
 import type { JobSettings } from './options.js';
-import type { Gate } from './plan.js';
 import { JOBS, type Progress } from './record.js';
 import type { JobHandler } from './run.js';
+import type { Gate } from './situation.js';
+import { type Strategy, StrategyGate } from './strategy.js';
 import { nextTick } from './ticks.js';
 
 export class ScheduledJob implements DeclaredJob, LeaderWork {
@@ -21,25 +22,38 @@ export class ScheduledJob implements DeclaredJob, LeaderWork {
   readonly declaredAt: number;
   readonly wipesAtDeclaration: number;
   declared = true;
-  /** Resolves its handle's `ready`, until that has been done. */
-  onReady: (() => void) | undefined;
+  readonly ready: Promise<void>;
   startupOwed: boolean;
-  gate: Gate | undefined;
+  readonly gate: Gate | undefined;
   progress: Progress | undefined;
-  readonly #around: Surroundings & { readonly fleet: Fleet };
+  readonly #context: JobContext & { readonly fleet: Fleet };
+  /** Set until the job is ready. */
+  #resolveReady: (() => void) | undefined;
   #term: Term | undefined;
   /** The stalled session that leads this job, and whose ticks this node claims meanwhile. */
   #standsInFor: string | undefined;
 
-  constructor(around: Surroundings & { fleet: Fleet }, name: string, settings: JobSettings, handler: JobHandler) {
+  /** `strategy` is the job's, if that is a registered function. */
+  constructor(
+    context: JobContext & { fleet: Fleet },
+    name: string,
+    settings: JobSettings,
+    handler: JobHandler,
+    strategy?: Strategy,
+  ) {
     this.name = name;
     this.settings = settings;
     this.declaration = settings.declaration;
     this.handler = handler;
-    this.declaredAt = around.node.clock.now();
-    this.wipesAtDeclaration = around.node.sessions.wipes;
+    this.declaredAt = context.node.clock.now();
+    this.wipesAtDeclaration = context.node.sessions.wipes;
     this.startupOwed = settings.policy.startAtOnce;
-    this.#around = around;
+    this.gate =
+      strategy && new StrategyGate(context.node, name, settings.policy.holdTimeMs, strategy, () => this.runner?.wake());
+    this.ready = new Promise((resolve) => {
+      this.#resolveReady = resolve;
+    });
+    this.#context = context;
   }
 
   /** The role that it follows, if it follows one. */
@@ -47,17 +61,17 @@ export class ScheduledJob implements DeclaredJob, LeaderWork {
     return roleOf(this.name, this.settings.declaration);
   }
 
-  get standsBy(): boolean {
+  get followedOnDemand(): boolean {
     return this.settings.definition.role === undefined;
   }
 
   get runner(): JobRunner | undefined {
-    return this.#around.node.records.ofKind<JobRunner>(JOBS).get(this.name);
+    return this.#context.node.records.ofKind<JobRunner>(JOBS).get(this.name);
   }
 
   /** A node that does not follow the record goes by its own schedule. */
   get nextAt(): Date | undefined {
-    const { clock, sessions } = this.#around.node;
+    const { clock, sessions } = this.#context.node;
     const record = this.runner?.record;
     if (!this.declared || record?.paused) return undefined;
     let tick: number | undefined;
@@ -75,11 +89,11 @@ export class ScheduledJob implements DeclaredJob, LeaderWork {
   mayClaim(): boolean {
     if (!this.declared) return false;
     if (this.settings.definition.strategy === 'leader' && !this.#standsInFor) return this.#term?.valid === true;
-    return this.#around.fleet.fit;
+    return this.#context.fleet.fit;
   }
 
   claimsAlone(): boolean {
-    return this.declared && this.#term?.valid === true && this.#around.node.options.maxStallMs === undefined;
+    return this.declared && this.#term?.valid === true && this.#context.node.options.maxStallMs === undefined;
   }
 
   /** Leadership only saves wasted writes, so another node may claim while the leader keeps its role. */
@@ -92,21 +106,27 @@ export class ScheduledJob implements DeclaredJob, LeaderWork {
   }
 
   #isStandIn(leader: string | undefined): boolean {
-    const standIn = this.standsBy ? this.#around.roster.standIn(this.name, leader) : undefined;
-    return standIn !== undefined && standIn.session === this.#around.node.sessions.current?.id;
+    const standIn = this.followedOnDemand ? this.#context.roster.standIn(this.name, leader) : undefined;
+    return standIn !== undefined && standIn.session === this.#context.node.sessions.current?.id;
   }
 
   /**
    * Ticks are counted from the job's record, so the oldest node sees that there is one before it is `ready`, and for
    * as long as no node may claim. It always watches `expectSuccessWithin`, as a hand-over can wait on a hung run for good.
    */
-  isCaretaker(): boolean {
-    const { roster, node } = this.#around;
+  mustKeepRecord(): boolean {
+    const { roster, node } = this.#context;
     const declarers = roster.declarers(this.name);
     if (declarers.length === 0 || declarers[0]?.member.session !== node.sessions.current?.id) return false;
     if (this.settings.definition.successWithinMs !== undefined) return true;
     const preferred = this.role === undefined ? undefined : roster.preferred(this.role);
-    return this.onReady !== undefined || !declarers.some(({ member }) => member === preferred);
+    return this.#resolveReady !== undefined || !declarers.some(({ member }) => member === preferred);
+  }
+
+  markReady(): void {
+    this.#resolveReady?.();
+    this.#resolveReady = undefined;
+    if (!this.mayClaim()) this.runner?.wake();
   }
 
   /** Has the job's record looked at again, if this node has any business with it. */
@@ -116,7 +136,7 @@ export class ScheduledJob implements DeclaredJob, LeaderWork {
     if (runner) {
       runner.job = this;
       runner.wake();
-    } else if (this.mayClaim() || this.startupOwed || this.isCaretaker()) new JobRunner(this.#around, this);
+    } else if (this.mayClaim() || this.startupOwed || this.mustKeepRecord()) new JobRunner(this.#context, this);
   }
 
   isBusy(): boolean {

@@ -11,12 +11,12 @@ import type { Work } from '../session/stuck.js';
 import { stoppedError } from '../session/term.js';
 import { RunLimit } from './admission.js';
 import { Alarm } from './alarm.js';
-import type { JobRunner, Surroundings } from './job-runner.js';
+import type { JobContext, JobRunner } from './job-runner.js';
 import { BUILT_IN_STRATEGIES, checkJobOptions, type JobOptions } from './options.js';
 import { JOBS } from './record.js';
 import type { JobHandler } from './run.js';
 import { ScheduledJob } from './scheduled-job.js';
-import { type Strategy, StrategyGate } from './strategy.js';
+import type { Strategy } from './strategy.js';
 
 export interface Job {
   readonly name: string;
@@ -39,9 +39,9 @@ export class JobHandle implements Job {
   readonly #job: ScheduledJob;
   readonly #fleet: Fleet;
 
-  constructor(job: ScheduledJob, fleet: Fleet, ready: Promise<void>, stop: () => Promise<void>) {
+  constructor(job: ScheduledJob, fleet: Fleet, stop: () => Promise<void>) {
     this.name = job.name;
-    this.ready = ready;
+    this.ready = job.ready;
     this.stop = stop;
     this.#job = job;
     this.#fleet = fleet;
@@ -73,7 +73,7 @@ export function checkFires(spec: Spec, now: number): void {
 export class Scheduler {
   readonly alarm: Alarm;
   readonly #elections: Elections;
-  readonly #around: Surroundings & { readonly fleet: Fleet };
+  readonly #context: JobContext & { readonly fleet: Fleet };
   readonly #jobs = new Map<string, ScheduledJob>();
   #verifying: Promise<void> | undefined;
   readonly #strategies = new Map<string, Strategy | BuiltInStrategy>(BUILT_IN_STRATEGIES.map((name) => [name, name]));
@@ -84,7 +84,7 @@ export class Scheduler {
     this.alarm = new Alarm(node.runtime, node.clock);
     const runLimit = maxRuns === undefined ? undefined : new RunLimit(maxRuns);
     const verifyStore = () => this.#verifyStore();
-    this.#around = { node, fleet, roster: fleet.roster, alarm: this.alarm, locks, runLimit, verifyStore };
+    this.#context = { node, fleet, roster: fleet.roster, alarm: this.alarm, locks, runLimit, verifyStore };
     node.news.on('clock', () => this.alarm.arm());
     fleet.news.on('roster', ({ touched }) => {
       for (const name of touched) this.#jobs.get(name)?.review();
@@ -104,7 +104,7 @@ export class Scheduler {
   }
 
   schedule(name: string, options: JobOptions, handler: JobHandler): Job {
-    const { node, fleet } = this.#around;
+    const { node, fleet } = this.#context;
     checkName(name, 'job');
     const settings = checkJobOptions(options, (strategy) => this.#resolve(strategy));
     checkFunction(handler, 'The handler');
@@ -119,14 +119,14 @@ export class Scheduler {
     }
     if (earlier) this.#stop(earlier).catch((error) => node.events.emit('error', error));
 
-    const job = new ScheduledJob(this.#around, name, settings, handler);
     const strategy = this.#strategies.get(settings.definition.strategy);
-    if (typeof strategy === 'function') {
-      job.gate = new StrategyGate(node, name, settings.policy.holdTimeMs, strategy, () => job.runner?.wake());
-    }
-    const ready = new Promise<void>((resolve) => {
-      job.onReady = resolve;
-    });
+    const job = new ScheduledJob(
+      this.#context,
+      name,
+      settings,
+      handler,
+      typeof strategy === 'function' ? strategy : undefined,
+    );
     this.#jobs.set(name, job);
     fleet.candidacy.declare(name, settings.declaration);
     job.runner?.refresh();
@@ -135,7 +135,7 @@ export class Scheduler {
 
     let stopped: Promise<void> | undefined;
     void this.#awaitReady(job);
-    return new JobHandle(job, fleet, ready, () => (stopped ??= this.#stop(job)));
+    return new JobHandle(job, fleet, () => (stopped ??= this.#stop(job)));
   }
 
   stopAll(): void {
@@ -164,18 +164,12 @@ export class Scheduler {
   }
 
   async #awaitReady(job: ScheduledJob): Promise<void> {
-    await this.#around.fleet.listed();
+    await this.#context.fleet.listed();
     const election = job.role === undefined ? undefined : this.#elections.find(job.role);
     if (election) await election.decided();
     const { runner } = job;
     if (runner) await runner.decided();
-    this.#endWait(job);
-  }
-
-  #endWait(job: ScheduledJob): void {
-    job.onReady?.();
-    job.onReady = undefined;
-    if (!job.mayClaim()) job.runner?.wake();
+    job.markReady();
   }
 
   async #stop(job: ScheduledJob): Promise<void> {
@@ -183,8 +177,8 @@ export class Scheduler {
     if (declared) {
       job.declared = false;
       this.#jobs.delete(name);
-      this.#endWait(job);
-      this.#around.fleet.candidacy.withdraw(name, job.declaration);
+      job.markReady();
+      this.#context.fleet.candidacy.withdraw(name, job.declaration);
     }
     // A job that took this one's place has its runner and its role.
     if (this.#jobs.has(name)) return;
@@ -196,7 +190,7 @@ export class Scheduler {
 
   /** The runners that ask in one turn share one check. */
   #verifyStore(): Promise<void> {
-    const { link, runtime, sessions } = this.#around.node;
+    const { link, runtime, sessions } = this.#context.node;
     this.#verifying ??= new Promise<void>((resolve) => runtime.defer(resolve)).then(() => {
       this.#verifying = undefined;
       return link.untilDone(() => sessions.verifyStore());
@@ -205,7 +199,7 @@ export class Scheduler {
   }
 
   #runners(): JobRunner[] {
-    return [...this.#around.node.records.ofKind<JobRunner>(JOBS).values()];
+    return [...this.#context.node.records.ofKind<JobRunner>(JOBS).values()];
   }
 
   #resolve(name: string): string {

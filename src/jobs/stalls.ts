@@ -5,9 +5,9 @@ import { blamesJob, tellsOfStall } from '../session/lease.js';
 import { lastErrorOf } from './draft.js';
 import { HISTORY, SLOTS } from './history.js';
 import { type Entry, Log } from './log.js';
-import type { Result } from './plan.js';
 import { NODE_DIED } from './policy.js';
 import { JOBS, type JobRecord, type Pending } from './record.js';
+import type { Result } from './run.js';
 
 /** One stall may be chance. */
 const MOST_STALLS = 2;

@@ -2,7 +2,7 @@ import { inCleanContext } from '../base/clean-context.js';
 import { quote } from '../base/errors.js';
 import { callbackError } from '../base/events.js';
 import type { Node } from '../session/node.js';
-import type { Gate } from './plan.js';
+import type { Gate } from './situation.js';
 
 export interface StrategyQuestion {
   readonly job: string;

@@ -23,7 +23,7 @@ export const KNOCKS = new Kind<KnockRecord>(
 
 /** One record serves every lock, so nothing piles up. */
 const NAME = 'locks';
-/** Further nodes give way to these, and so thin a crowd that keeps all its members out. */
+/** The record holds this many. Nodes that find it full still give way to those in it, so a crowd of writers thins out. */
 const MOST_KNOCKS = 20;
 const LONGEST_MS = 2500;
 

@@ -78,7 +78,10 @@ export abstract class TrackedRecord<T> {
     loop.ofKind(kind).set(name, this);
   }
 
-  /** Changes nothing: the write may be refused, so whatever follows from it belongs in the decision's effects. */
+  /**
+   * The write may be refused, so whatever follows from it belongs in the decision's effects. A decision changes nothing
+   * else, except that it may start or give up a local wait whose answer a later decision reads.
+   */
   protected abstract decide(): Decision<T>;
   /** Whether anything here depends on the record. If not, it is forgotten. */
   protected abstract get needed(): boolean;

@@ -22,11 +22,11 @@ export interface LeaderWork {
   /** Its number, if it is a shard. */
   readonly shard?: number;
   /** It is a shard, or a job and this is its own role, which a node follows only while it may have to lead it. */
-  readonly standsBy?: boolean;
+  readonly followedOnDemand?: boolean;
   /** Whether an automatic move would have to wait for it. */
   isBusy(): boolean;
   begin(term: Hold): void;
-  /** Work that `standsBy` is told, at each look at the record, which session holds the role, if any. */
+  /** Work that is `followedOnDemand` is told, at each look at the record, which session holds the role, if any. */
   ledBy?(session: string | undefined): void;
   /** Resolves when its work under this term has ended. Never rejects. */
   end(reason: SoloistError): Promise<unknown>;
@@ -64,8 +64,8 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
   readonly #fleet: Fleet;
   readonly #onTakenUnasked: (role: string) => void;
   readonly #work = new Set<LeaderWork>();
-  /** The one piece of that work which `standsBy`, if any. */
-  #standingBy: LeaderWork | undefined;
+  /** The one piece of that work which is `followedOnDemand`, if any. */
+  #onDemand: LeaderWork | undefined;
   #observers: Set<() => void> | undefined;
   /** It starts as `vacant`, at a revision that no record has, so that it is kept until the record has been read once. */
   #state: State = { is: 'vacant', revision: -1, since: 0 };
@@ -115,7 +115,7 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
   add(work: LeaderWork): void {
     if (this.#work.has(work)) return;
     this.#work.add(work);
-    if (work.standsBy) this.#standingBy = work;
+    if (work.followedOnDemand) this.#onDemand = work;
     const session = this.#node.sessions.current?.id;
     if (session && work.showsTerm && this.#leading?.spent)
       void this.handOver({ session }, 'the role was started again');
@@ -129,7 +129,7 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
     const leading = this.term && this.#work.size > 1 ? this.#leading : undefined;
     const ending = leading ? this.#leave(leading, work, why) : this.handOver('best', why);
     this.#work.delete(work);
-    if (work === this.#standingBy) this.#standingBy = undefined;
+    if (work === this.#onDemand) this.#onDemand = undefined;
     this.wake();
     await ending;
   }
@@ -181,7 +181,8 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
     if (this.#state !== FOLLOWING || this.#observers?.size || (session && this.mentions(session))) return true;
     // The preferred node may be frozen, so a role that is vacant, or about to be, is followed until it has a leader.
     const unled = !this.#fleet.roster.isEligible(this.role, this.value?.holder?.session);
-    for (const { standsBy } of this.#work) if (!standsBy || unled || this.#fleet.mustFollow(this.role)) return true;
+    for (const { followedOnDemand } of this.#work)
+      if (!followedOnDemand || unled || this.#fleet.mustFollow(this.role)) return true;
     return false;
   }
 
@@ -262,7 +263,7 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
   }
 
   #tellObservers(): void {
-    this.#standingBy?.ledBy?.(this.value?.holder?.session);
+    this.#onDemand?.ledBy?.(this.value?.holder?.session);
     for (const observer of this.#observers ?? []) observer();
   }
 

@@ -20,7 +20,7 @@ export function stuckError(work: readonly Work[], remedy: string): SoloistError 
   return new SoloistError('SOLOIST_STUCK', `Still at work after shutdownTimeout: ${names.join(', ')}.`, remedy);
 }
 
-/** A node stands by with one piece of work for each role, so one of the two would never run. */
+/** A node keeps one piece of work for each role, so one of the two would never run. */
 export const namedAsShard = (job: string) =>
   configError(`The job ${quote(job)} has the name of a shard.`, 'Rename the job, or the set of shards.');
 
@@ -40,7 +40,7 @@ export class Elections {
   readonly #open: ReadonlyMap<string, RoleElection>;
   readonly #rebalancer: Rebalancer;
   /** The shards, and the jobs that have a role of their own, by its name. */
-  readonly #standingBy = new Map<string, LeaderWork>();
+  readonly #onDemand = new Map<string, LeaderWork>();
   readonly #waiting = new Set<() => void>();
   /** Closing has waited for work as long as it will, so a later `stop` has nothing to wait for. */
   #gaveUp = false;
@@ -76,7 +76,7 @@ export class Elections {
   /** The role's election. One that nothing here needs is forgotten when it next wakes. */
   open(role: string): RoleElection {
     const election = this.find(role) ?? new RoleElection(this.node, this.fleet, role, this.#rebalancer.retry);
-    const job = this.#standingBy.get(role);
+    const job = this.#onDemand.get(role);
     if (job) election.add(job);
     return election;
   }
@@ -89,20 +89,20 @@ export class Elections {
 
   /** Whether the role is the own role of one of this node's jobs. */
   isJob(role: string): boolean {
-    const work = this.#standingBy.get(role);
+    const work = this.#onDemand.get(role);
     return work !== undefined && work.shard === undefined;
   }
 
   /** Has the work done whenever this node leads the role. */
   addLeaderWork(role: string, work: LeaderWork): void {
-    if (work.standsBy) this.#standingBy.set(role, work);
+    if (work.followedOnDemand) this.#onDemand.set(role, work);
     else this.open(role).add(work);
     this.#review(role);
   }
 
   /** Resolves when the work has ended and, if it was the role's last, the role is released. */
   removeLeaderWork(role: string, work: LeaderWork, why: string): Promise<void> | undefined {
-    if (work.standsBy) this.#standingBy.delete(role);
+    if (work.followedOnDemand) this.#onDemand.delete(role);
     return this.find(role)?.remove(work, why);
   }
 
@@ -168,9 +168,9 @@ export class Elections {
   }
 
   #review(role: string): void {
-    const standsBy = this.#standingBy.has(role);
-    if (this.find(role) || (standsBy && this.fleet.mustFollow(role))) this.open(role).wake();
-    if (!standsBy || this.closing) return;
+    const followedOnDemand = this.#onDemand.has(role);
+    if (this.find(role) || (followedOnDemand && this.fleet.mustFollow(role))) this.open(role).wake();
+    if (!followedOnDemand || this.closing) return;
     this.#changed.add(role);
     this.#search ??= this.node.runtime.setTimer(graceMs(this.node), () => void this.#findVacant());
   }
@@ -185,7 +185,7 @@ export class Elections {
 
   #findOffered(): Promise<void> {
     const offered = (_role: string, { next }: RoleRecord) => !!next && next === this.node.sessions.current?.id;
-    return this.#openWhere([...this.#standingBy.keys()], offered);
+    return this.#openWhere([...this.#onDemand.keys()], offered);
   }
 
   /** Reads the records of those of the roles that this node does not follow, and opens the elections that it should. */
@@ -203,7 +203,7 @@ export class Elections {
             ? await link.readAll(ROLES)
             : new Map(await Promise.all(unfollowed.map(readOne)));
         for (const role of unfollowed) {
-          if (this.#standingBy.has(role) && should(role, records.get(role) ?? {})) this.open(role);
+          if (this.#onDemand.has(role) && should(role, records.get(role) ?? {})) this.open(role);
         }
         return;
       } catch (error) {

@@ -45,7 +45,7 @@ export interface Renewal extends LeaseListener {
   stallRemedy?: string;
 }
 
-/** The time for which a hold is trusted, and the work that ends with it. */
+/** The time for which a session's holds are valid, and the work that ends with it. */
 export abstract class Lease {
   readonly runtime: Runtime;
   readonly ttlMs: number;

@@ -131,7 +131,7 @@ export class SessionManager {
     this.#news.emit('session', undefined);
     // The work is owed the margin to stop in. After that, a renewal that landed late must not hold things up.
     void link.pause(ttlMs / 5).then(() => this.#closeInStore(id));
-    // A store that has lost this session may have lost others, whose nodes trust them for up to a ttl more.
+    // A store that has lost this session may have lost others, whose leases last for up to a ttl more.
     if (early) await link.pause(ttlMs);
     for (let failures = 1, fault = error.cause; !this.#ended; failures++) {
       try {

@@ -32,7 +32,7 @@ export class Hold implements Term {
   #over = false;
   #trunk: Hold | undefined;
 
-  /** `endsAt` is a monotonic time past which the hold is not trusted, renewed or not. */
+  /** `endsAt` is a monotonic time past which the hold is not valid, renewed or not. */
   constructor(lease: Lease, token: number, onAbort?: (reason: SoloistError) => void, endsAt = Infinity) {
     this.token = token;
     this.#lease = lease;
@@ -55,9 +55,9 @@ export class Hold implements Term {
 
   get remainingMs(): number {
     if (this.#over) return 0;
-    const trustedMs = (this.#trunk ?? this.#lease).remainingMs;
-    if (this.#endsAt === Infinity) return trustedMs;
-    return Math.max(0, Math.min(trustedMs, this.#endsAt - this.#lease.runtime.monotonic()));
+    const leaseMs = (this.#trunk ?? this.#lease).remainingMs;
+    if (this.#endsAt === Infinity) return leaseMs;
+    return Math.max(0, Math.min(leaseMs, this.#endsAt - this.#lease.runtime.monotonic()));
   }
 
   /** @internal Why the signal aborted, or is about to. */

@@ -24,7 +24,7 @@ const HEALTHY_MS = 60_000;
 
 export class Shard implements LeaderWork {
   readonly showsTerm = true;
-  readonly standsBy = true;
+  readonly followedOnDemand = true;
   readonly shard: number;
   readonly role: string;
   /** Set from when its work is asked to end until it has. */

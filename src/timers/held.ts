@@ -16,15 +16,16 @@ const TURNS_MS = [10_000, 40_000, 160_000, 640_000];
 const crashesOf = ({ key, record }: Indexed) => see(key, record).timer?.crashes ?? 0;
 
 export class Held {
-  /** Called when timers that were held back may be taken. */
-  onFreed = () => {};
   readonly #runtime: Runtime;
+  readonly #onFreed: () => void;
   readonly #keys = new Set<string>();
   #suspect: { readonly key: string; readonly until: number } | undefined;
   #quietUntil: number | undefined;
   #hasWaited = false;
 
-  constructor(runtime: Runtime) {
+  /** `onFreed` is called when timers that were held back may be taken. */
+  constructor(runtime: Runtime, onFreed: () => void) {
+    this.#onFreed = onFreed;
     this.#runtime = runtime;
   }
 
@@ -74,6 +75,6 @@ export class Held {
     if (!wasSuspect && (this.#keys.size > 0 || this.#quietUntil === undefined)) return;
     if (wasSuspect) this.#suspect = undefined;
     this.#quietUntil = undefined;
-    this.onFreed();
+    this.#onFreed();
   }
 }

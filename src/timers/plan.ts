@@ -6,8 +6,8 @@
 import type { Outcome } from '../base/events.js';
 import type { Entry } from '../jobs/log.js';
 import type { Policy } from '../jobs/options.js';
-import type { Result } from '../jobs/plan.js';
 import { crashLimit, isFailure, isLate, NODE_DIED, passedEntry, retryAt, runEntry, splitDue } from '../jobs/policy.js';
+import type { Result } from '../jobs/run.js';
 import { between, dueTicks, type Stretch } from '../jobs/ticks.js';
 import { claimedTo, retimed, unlessSpent } from './edits.js';
 import { type Claim, isOneOff, type Owed, type TimerRecord } from './record.js';

@@ -1,7 +1,7 @@
 import type { Outcome, RunEvent } from '../base/events.js';
+import { Attempt } from '../jobs/attempt.js';
 import type { Policy } from '../jobs/options.js';
 import { runId } from '../jobs/record.js';
-import { Attempt } from '../jobs/run.js';
 import type { Lease } from '../session/lease.js';
 import type { Node } from '../session/node.js';
 import { dataOf, fullName } from './describe.js';

@@ -30,6 +30,7 @@ type Time = number | Promise<number>;
 export type Edit = (seen: Seen, now: number, calledAt: number) => TimerRecord | undefined;
 /** Takes up to `maxBatch` distinct keys. */
 export type Update = (keys: readonly string[], time: Time, edit: Edit) => Promise<unknown>;
+type OnSoon = (set: string, slot: Slot) => void;
 type Keys = ReadonlyMap<string, unknown>;
 
 /** A call on many keys. Neither promise rejects. */
@@ -68,10 +69,9 @@ export function readHint(key: string): [set: string, slot: Slot] | undefined {
 }
 
 export class TimerStore {
-  /** Called for each timer that this process has made due soon. */
-  onSoon = (_set: string, _slot: Slot) => {};
   readonly link: Link;
   readonly #clock: StoreClock;
+  readonly #onSoon: OnSoon | undefined;
   readonly #ownsClock: boolean;
   /** Readings of the store's time that are taken after they are asked for. `#clock` can lag by a slow reply. */
   readonly #readings: Batcher<string, number>;
@@ -84,8 +84,9 @@ export class TimerStore {
   #lastHints: Promise<unknown> = Promise.resolve();
   #synced: { at: number; done: Promise<void> } | undefined;
 
-  /** A node passes its clock, which it keeps in step. */
-  constructor(link: Link, clock?: StoreClock) {
+  /** A node passes its clock, which it keeps in step, and hears of each timer that it has made due soon. */
+  constructor(link: Link, clock?: StoreClock, onSoon?: OnSoon) {
+    this.#onSoon = onSoon;
     this.link = link;
     this.#clock = clock ?? new StoreClock(link);
     this.#ownsClock = !clock;
@@ -169,7 +170,7 @@ export class TimerStore {
     const soonMs = store.pollMs === undefined ? SOON_MS : 2 * store.pollMs;
     if (slot.at > this.#clock.now() + soonMs || !WAITING_LANES.includes(slot.lane)) return undefined;
     const set = setOf(key);
-    this.onSoon(set, slot);
+    this.#onSoon?.(set, slot);
     if (!store.hint) return undefined;
     const lane = `due/${set}/${slot.lane}`;
     this.#unsent.set(lane, Math.min(slot.at, this.#unsent.get(lane) ?? Infinity));

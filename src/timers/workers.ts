@@ -6,7 +6,7 @@ import { closedError } from '../records/link.js';
 import type { Node } from '../session/node.js';
 import type { Work } from '../session/stuck.js';
 import { stoppedError } from '../session/term.js';
-import type { Hint } from '../stores/contract.js';
+import type { Hint, Slot } from '../stores/contract.js';
 import { enrol, HANDLERS } from './handlers.js';
 import { Held } from './held.js';
 import { checkWorkerOptions } from './options.js';
@@ -58,17 +58,16 @@ export class Workers {
   #closing = false;
 
   constructor(node: Node, host: Host) {
-    this.store = new TimerStore(node.link, node.clock);
-    this.store.onSoon = (set, slot) => this.#handling.get(set)?.expect(slot);
+    this.store = new TimerStore(node.link, node.clock, (set, slot) => this.#expect(set, slot));
     this.#node = node;
     this.#host = host;
-    this.#shared = { node, store: this.store, held: new Held(node.runtime) };
-    this.#shared.held.onFreed = () => {
+    const held = new Held(node.runtime, () => {
       for (const worker of this.#handling.values()) {
         worker.expect({ lane: SUSPECT, at: 0 });
         worker.wake();
       }
-    };
+    });
+    this.#shared = { node, store: this.store, held };
   }
 
   timers<Data>(name: string): Timers<Data> {
@@ -138,11 +137,15 @@ export class Workers {
     await withdrawn;
   }
 
+  #expect(set: string, slot: Slot): void {
+    this.#handling.get(set)?.expect(slot);
+  }
+
   #hear({ keys = [] }: Hint): void {
     if (keys.some((key) => key.startsWith(HANDLERS.key('')))) this.handlersChanged();
     for (const key of keys) {
       const hinted = readHint(key);
-      if (hinted) this.store.onSoon(...hinted);
+      if (hinted) this.#expect(...hinted);
     }
   }
 
