@@ -193,6 +193,11 @@ export interface Store extends TimerIndex {
   poll(): Promise<Pulse>;
   /** Moves the change counter, then hints `keys` (any number of them) to every watcher. Safe to repeat. */
   announce(keys: readonly string[]): Promise<void>;
+  /**
+   * The keys that were announced while the change counter went from one polled value to a later one. Undefined if the
+   * store cannot name them all, or if an announcement named none. Called only where there is no `watch`.
+   */
+  announcedBetween?(from: string, to: string): Promise<string[] | undefined>;
   /** Hints `keys` and should leave the counter alone. Absent, with `watch`, where the store has no hints. */
   hint?(keys: readonly string[]): Promise<void>;
   /** Listens until `close`, reconnecting by itself. Called at most once. Resolves after the first try; never rejects. */

@@ -59,6 +59,23 @@ function records(server, contents, plant, misname) {
   });
 }
 
+/** `plant(cluster, content)` overwrites the latest announcements. */
+function announcements(server, contents, plant) {
+  test.each(contents.map((content) => [content]))(
+    'announcements that hold %s name no keys, and go on',
+    async (content) => {
+      const { cluster, store } = await open(server);
+      const marks = [(await store.poll()).changes];
+      await store.announce(['roles/a']);
+      marks.push((await store.poll()).changes);
+      await plant(cluster, content);
+      expect(await store.announcedBetween(...marks)).toBeUndefined();
+      await store.announce(['roles/b']);
+      expect(await store.announcedBetween(marks[1], (await store.poll()).changes)).toEqual(['roles/b']);
+    },
+  );
+}
+
 describe('Redis', () => {
   const server = useServer(startRedis);
   const set = (cluster, key, ...args) => server.command('HSET', `soloist:{${cluster}}:${key}`, ...args);
@@ -100,6 +117,7 @@ describe('PostgreSQL', () => {
     (cluster, row) => insert(`'${cluster}', 'jobs/j', ${row}`),
     (cluster) => insert(`'${cluster}', 'jobs/50%', 1, 'garbage'`),
   );
+  announcements(server, ROWS, (cluster, row) => insert(`'${cluster}', 'announcements/latest', ${row}`));
 });
 
 describe('MariaDB', () => {
@@ -110,6 +128,9 @@ describe('MariaDB', () => {
     [...ROWS, "7, X'fffe'"],
     (cluster, row) => insert(`'${cluster}', 'jobs/j', ${row}`),
     (cluster) => insert(`'${cluster}', CONCAT('jobs/', X'ff'), 1, 'garbage'`),
+  );
+  announcements(server, [...ROWS, "7, X'fffe'"], (cluster, row) =>
+    insert(`'${cluster}', 'announcements/latest', ${row}`),
   );
 });
 
@@ -123,6 +144,11 @@ describe('MongoDB', () => {
   }));
   records(server, [...revisions, {}, { revision: 7 }, { revision: 7n, value: { a: 1 } }], (cluster, fields) =>
     put(`${cluster}/jobs/j`, fields),
+  );
+  announcements(server, ['任务', null, 7, ['a']], (cluster, log) =>
+    withMongodb(server.url, (db) =>
+      db.collection('soloist').updateOne({ _id: `${cluster}/_changes` }, { $set: { log } }),
+    ),
   );
 
   test.each(['garbage', null, 7])('a session or a counter that holds %s stops nothing', async (junk) => {
@@ -154,6 +180,9 @@ describe('SQLite', () => {
     (cluster, row) => insert(`${blob(cluster)}, ${blob('jobs/j')}, ${row}`),
     (cluster) => insert(`${blob(cluster)}, X'6a6f62732fff', 1, 'garbage'`),
   );
+  // The last is cut in the middle of a character.
+  const logs = [...ROWS, "7, X'00fffe'", `7, ${BAD_TEXT}`, "7, replace(hex(zeroblob(9000)), '00', '🎻') || 'x'"];
+  announcements(server, logs, (cluster, row) => insert(`${blob(cluster)}, ${blob('announcements/latest')}, ${row}`));
 
   test.each(["'garbage'", "''", BAD_TEXT])('a session or a counter that holds %s stops nothing', async (junk) => {
     const { cluster, store } = await open(server);

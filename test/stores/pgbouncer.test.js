@@ -32,6 +32,20 @@ test('what it announces reaches a node that is connected directly', async () => 
   await expect.poll(() => hints).toEqual([['roles/a']]);
 });
 
+test('direct nodes keep their announcements only once a pooled one has announced', async () => {
+  const [pooled, direct] = await Promise.all(
+    [server, server.direct].map(({ url }) => openStore(url, { cluster: 'partly pooled' })),
+  );
+  await direct.announce(['roles/a']);
+  expect(await direct.list('announcements')).toEqual([]);
+  const from = (await pooled.poll()).changes;
+  await pooled.announce(['roles/b']);
+  const keys = range(30, (index) => `locks/${index}`);
+  await Promise.all(keys.map((key, index) => (index % 3 ? direct : pooled).announce([key])));
+  const named = await pooled.announcedBetween(from, (await pooled.poll()).changes);
+  expect(named?.sort()).toEqual([...keys, 'roles/b'].sort());
+});
+
 test('with a table left locked, the server behind the pooler gives up too', async () => {
   const store = await openStore(server.url, { timeoutMs: 2000 });
   const holder = new pg.Client(server.direct.url);

@@ -523,6 +523,53 @@ export function conformance(server, { lacks = [] } = {}) {
       );
     });
 
+    if (lacks.includes('hints')) {
+      /** Resolves to the counter after the announcement. */
+      const announce = (store, keys) => store.announce(keys).then(async () => (await store.poll()).changes);
+
+      test('without hints, the store names the keys that were announced between two polls', async () => {
+        const [a, b] = await several(2);
+        const stranger = await fresh()();
+        const awkward = AWKWARD.map((name) => `locks/${name}`);
+        const marks = [(await b.poll()).changes];
+        for (const keys of [['roles/a'], awkward, ['roles/b']]) {
+          await stranger.announce(['locks/foreign']);
+          marks.push(await announce(a, keys));
+        }
+        expect(await b.announcedBetween(marks[0], marks[2])).toEqual(['roles/a', ...awkward]);
+        expect(await b.announcedBetween(marks[2], marks[3])).toEqual(['roles/b']);
+        expect(await b.announcedBetween(marks[3], marks[1])).toBeUndefined();
+      });
+
+      test('announcements that race with each other and with writes are all named', async () => {
+        const stores = await several(4);
+        const from = (await stores[0].poll()).changes;
+        const keys = range(60, (index) => `locks/${index}`);
+        await Promise.all(
+          keys.map(async (key, index) => {
+            const store = stores[index % stores.length];
+            await Promise.all([
+              store.announce([key]),
+              apply(store, create(key)).then((made) => apply(store, remove(key, made))),
+            ]);
+          }),
+        );
+        const named = await stores[0].announcedBetween(from, (await stores[0].poll()).changes);
+        expect(named?.sort()).toEqual(keys.sort());
+      });
+
+      test('no keys are named across an announcement of none or of too many, or from too far back', async () => {
+        const [store] = await several(1);
+        const long = (count) => range(count, (index) => `roles/${'x'.repeat(200)}${index}`);
+        for (const lists of [[[]], [long(1500)], range(6, () => long(30))]) {
+          const marks = [await announce(store, ['roles/a'])];
+          for (const keys of [...lists, ['roles/b']]) marks.push(await announce(store, keys));
+          expect(await store.announcedBetween(marks[0], marks.at(-1))).toBeUndefined();
+          expect(await store.announcedBetween(marks.at(-2), marks.at(-1))).toEqual(['roles/b']);
+        }
+      });
+    }
+
     /** `hears(keys, send)` repeats `send` until the watcher has been told of all those keys, or told to poll. */
     async function listen(store) {
       const hints = [];

@@ -1,5 +1,6 @@
 // The contract at its plainest: a store in one process's memory, for tests.
 import type { Runtime } from '../../base/runtime.js';
+import { appended, keysBetween } from '../announcements.js';
 import type { Hint, OpenOptions, Outcome, Store, StoredRecord, Write } from '../contract.js';
 import { notCreated } from '../driver.js';
 import { MemoryIndex } from './timer-index.js';
@@ -10,6 +11,7 @@ interface Space {
   index: MemoryIndex;
   watchers: Set<(hint: Hint) => void>;
   changes: number;
+  announcements: string;
 }
 
 export class MemoryServer {
@@ -30,6 +32,7 @@ export class MemoryServer {
       space.records.clear();
       space.index.clear();
       space.changes = 0;
+      space.announcements = '';
     }
   }
 
@@ -41,6 +44,7 @@ export class MemoryServer {
       index: new MemoryIndex((key) => space.records.get(key)),
       watchers: new Set(),
       changes: 0,
+      announcements: '',
     };
     this.#spaces.set(cluster, space);
     const { sessions, records, watchers } = space;
@@ -80,7 +84,12 @@ export class MemoryServer {
         sessions: [...sessions.keys()].join(),
         expired: [...sessions.keys()].filter(expired),
       }),
-      announce: async (keys) => publish({ keys, before: String(space.changes), after: String(++space.changes) }),
+      announce: async (keys) => {
+        const [before, after] = [String(space.changes), String(++space.changes)];
+        space.announcements = appended(space.announcements, before, after, keys);
+        publish({ keys, before, after });
+      },
+      announcedBetween: async (from, to) => keysBetween(space.announcements, from, to),
       hint: async (keys) => publish({ keys }),
       watch: async (given) => {
         listener = given;

@@ -3,7 +3,7 @@
 //
 //   CLUSTER/KIND/NAME     a record: revision and value. A timer has lane and at too, which the one index covers.
 //   CLUSTER/_session/ID   node, ttlMs, expiresAt, renewals and mark
-//   CLUSTER/_changes      the change counter, and its last announcement
+//   CLUSTER/_changes      the change counter, and its latest announcements
 //   CLUSTER/_hint         the last hint
 //   CLUSTER/_floor        at or above the revision of every record that has been removed
 import type { Document } from 'mongodb';

@@ -1,14 +1,18 @@
 // The change counter, and hints by a change stream. Each hint is a write of a `note`: BEFORE AFTER KEYS, the last as JSON.
+// A single server has no change streams, so there the counter's document has a `log` of the latest announcements.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Document } from 'mongodb';
 import { backoffMs, systemRuntime } from '../../base/runtime.js';
+import { KEPT_BYTES, keysBetween, lineFrom, listOf } from '../announcements.js';
 import type { Hint } from '../contract.js';
 import { COLLECTION, type Collection } from './collection.js';
 
 /** Past this, listeners are told to poll. */
 const NOTE_CHARACTERS = 250_000;
 const COUNTER = { $convert: { input: '$value', to: 'string', onError: '', onNull: '' } };
+const LOG = { $cond: [{ $eq: [{ $type: '$log' }, 'string'] }, '$log', ''] };
+const logFrom = (start: Document) => ({ $substrCP: [LOG, { $max: [0, start] }, 2 * KEPT_BYTES] });
 
 /** Moves the counter if it is an announcement. A hint that a majority lacks would not be streamed, so both wait for one. */
 export async function tell(collection: Collection, keys: readonly string[], to: '_changes' | '_hint'): Promise<void> {
@@ -16,8 +20,23 @@ export async function tell(collection: Collection, keys: readonly string[], to: 
   const list = JSON.stringify(keys);
   const named = collection.link.replicated && list.length <= NOTE_CHARACTERS;
   const note = { $concat: [COUNTER, ` ${value} `, { $literal: named ? list : '' }] };
-  const updates = [{ q: { _id: collection.prefix + to }, u: [{ $set: { value, note } }], upsert: true }];
+  const kept = logFrom({ $subtract: [{ $strLenCP: LOG }, KEPT_BYTES] });
+  const log = collection.link.replicated
+    ? '$$REMOVE'
+    : { $concat: [kept, '\n', COUNTER, ` ${value} `, { $literal: listOf(keys) }] };
+  const updates = [{ q: { _id: collection.prefix + to }, u: [{ $set: { value, note, log } }], upsert: true }];
   await collection.link.call(({ write }) => write({ update: COLLECTION, updates }));
+}
+
+export async function announcedBetween(
+  collection: Collection,
+  from: string,
+  to: string,
+): Promise<string[] | undefined> {
+  const projection = { log: logFrom({ $indexOfCP: [LOG, { $literal: lineFrom(from) }] }) };
+  const query = { filter: { _id: `${collection.prefix}_changes` }, projection };
+  const [found] = await collection.link.call((commands) => collection.find(commands, query));
+  return keysBetween(found?.log ?? '', from, to);
 }
 
 function readHint({ documentKey, fullDocument, updateDescription }: Document): Hint {

@@ -4,7 +4,7 @@ import { Blanks } from './blanks.js';
 import { type Endpoint, endpointOf } from './client.js';
 import { Collection, lacking } from './collection.js';
 import { examine, missingRights } from './examine.js';
-import { listen, tell } from './hints.js';
+import { announcedBetween, listen, tell } from './hints.js';
 import { Link } from './link.js';
 import { Records } from './records.js';
 import { sessionsIn } from './sessions.js';
@@ -55,6 +55,7 @@ export async function openMongodb(endpoint: Endpoint, options: OpenOptions): Pro
     list: (kind) => records.list(kind),
     write: (writes) => records.write(writes),
     announce: (keys) => tell(collection, keys, '_changes'),
+    announcedBetween: (from, to) => announcedBetween(collection, from, to),
     examine: () => examine(collection),
     close() {
       closed.abort();

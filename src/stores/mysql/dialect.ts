@@ -1,4 +1,5 @@
 // The statements, in what MySQL and MariaDB have in common.
+import { KEPT_BYTES, LOG_KEY, listOf } from '../announcements.js';
 import type { Write } from '../contract.js';
 import { someFloor, tablesWith } from '../sql/names.js';
 import type { Dialect } from '../sql/store.js';
@@ -111,6 +112,19 @@ export function mysqlDialect(name: string): Dialect {
       .join(';');
   }
 
+  // The first step takes the counter's row, so announcements reach their record one at a time. No batch takes either row.
+  function announce(keys: readonly string[]): string {
+    return `START TRANSACTION;
+      INSERT INTO ${counters} (cluster, name, value) VALUES (${cluster}, 'changes', ${MICROS})
+        ON DUPLICATE KEY UPDATE value = value + 1;
+      SELECT value - 1, GREATEST(value, ${MICROS}) INTO @before, @after ${changes};
+      UPDATE ${counters} SET value = @after WHERE ${ours} AND name = 'changes';
+      SET @line = CONCAT(${literal('\n')}, @before, ' ', @after, ' ', ${literal(listOf(keys))});
+      INSERT INTO ${records} (cluster, name, revision, value) VALUES (${cluster}, '${LOG_KEY}', 1, @line)
+        ON DUPLICATE KEY UPDATE value = CONCAT(RIGHT(value, ${KEPT_BYTES}), @line);
+      COMMIT`;
+  }
+
   return {
     probe: `SELECT 1 FROM ${sessions}, ${records} LIMIT 0; SELECT 1 ${changes}`,
     createTables: createTables(tables).trim(),
@@ -142,7 +156,9 @@ export function mysqlDialect(name: string): Dialect {
       UNION ALL SELECT 'sessions', CAST(BIT_XOR(CAST(CONV(LEFT(SHA2(id, 256), 16), 16, 10) AS UNSIGNED)) AS BINARY)
         FROM ${sessions} WHERE ${ours}
       UNION ALL SELECT 'expired', id FROM ${sessions} WHERE ${ours} AND ${EXPIRED}`,
-    announce: () => raise('changes', MICROS, 'value + 1'),
+    announce,
+    announcements: (start) => `SELECT SUBSTRING(value, LOCATE(${literal(start)}, value)) FROM ${records}
+      WHERE ${ours} AND name = '${LOG_KEY}'`,
     encode: (text) => text,
     decode: (text) => text,
     examine: (database) => examine(database, tables),

@@ -1,5 +1,6 @@
 // The statements. They take constants, as only a message without parameters can hold several of them, and they
 // keep no state in the session, as PgBouncer would lose it.
+import { KEPT_BYTES, LOG_KEY, listOf } from '../announcements.js';
 import type { OpenOptions } from '../contract.js';
 import type { Dialect } from '../sql/store.js';
 import { isTimerKey } from '../timers/keys.js';
@@ -22,7 +23,7 @@ const spans = (ranges: readonly Range[]) =>
 export function postgresDialect(
   schema: string,
   { cluster: name }: OpenOptions,
-): Dialect & { hint(keys: readonly string[]): string } {
+): Dialect & { hint(keys: readonly string[]): string; announce(keys: readonly string[], pooled: boolean): string } {
   const { sessions, records, counters } = tablesIn(schema);
   const cluster = literal(encode(name));
   const ours = `cluster = ${cluster}`;
@@ -47,13 +48,21 @@ export function postgresDialect(
       ) UNION ALL ${firstOf(peeks, 'NULL, NULL', 1)}`;
   }
 
-  function announce(keys: readonly string[]): string {
+  // Only those behind a pooler read the record of announcements, so only they create it. Everyone adds to it once it is
+  // there. Its row is taken after the counter's, and no batch takes either.
+  function announce(keys: readonly string[], pooled = false): string {
     const lists = keyLists(keys);
+    const line = `concat(chr(10), coalesce((SELECT value::text FROM was), 'none'), ' ', moved.value, ' ', ${literal(listOf(keys))})`;
+    const kept = `right(log.value, ${KEPT_BYTES})`;
+    const logged = pooled
+      ? `INSERT INTO ${records} AS log (cluster, name, revision, value) SELECT ${cluster}, '${LOG_KEY}', 1, ${line} FROM moved
+        ON CONFLICT (cluster, name) DO UPDATE SET value = ${kept} || excluded.value`
+      : `UPDATE ${records} log SET value = ${kept} || ${line} FROM moved WHERE ${ours} AND name = '${LOG_KEY}'`;
     const move = `${WRITING} WITH was AS (${changes} FOR UPDATE), moved AS (
         INSERT INTO ${counters} AS c (cluster, name, value)
         SELECT ${cluster}, 'changes', greatest(${MICROS}, (SELECT value + 1 FROM was))
         ON CONFLICT (cluster, name) DO UPDATE SET value = greatest(c.value + 1, excluded.value) RETURNING value
-      )`;
+      ), logged AS (${logged})`;
     if (lists.length > 1) return `${move} ${hint(lists)}`;
     const payload = `json_build_object('keys', ${literal(lists.join())}::json,
       'before', (SELECT value::text FROM was), 'after', value::text)::text`;
@@ -92,6 +101,8 @@ export function postgresDialect(
         FROM ${sessions} WHERE ${ours}
       UNION ALL SELECT 'expired', id FROM ${sessions} WHERE ${ours} AND ${EXPIRED}`,
     announce,
+    announcements: (start) => `SELECT substr(value, nullif(strpos(value, ${literal(start)}), 0)) FROM ${records}
+      WHERE ${ours} AND name = '${LOG_KEY}'`,
     hint: (keys) => hint(keyLists(keys)),
     encode,
     decode: (text) => text.replace(/%25|%00/g, decodeURIComponent),

@@ -59,6 +59,7 @@ export async function openPostgres(endpoint: PostgresEndpoint, schema: string, o
       return {
         ...withTimerTable(store, makeTimers, !options.create),
         ...(direct && hints),
+        announce: async (keys) => void (await database.query(sql.announce(keys, !direct))),
         examine: async () => [
           ...(await sql.examine(database)),
           finding('listen', direct, 'Nodes hear of changes by LISTEN.', 'ok', pooled),

@@ -1,6 +1,7 @@
 // The contract on any SQL server. A dialect supplies the statements.
 import { randomInt } from 'node:crypto';
 import { hasCode, type SoloistError } from '../../base/errors.js';
+import { keysBetween, lineFrom } from '../announcements.js';
 import type { Finding, OpenOptions, Outcome, SessionEntry, Store, StoredRecord, Write } from '../contract.js';
 import { addressable, damaged, decodedWhole } from '../damage.js';
 import { BUILD_TIMEOUT_MS, notCreated } from '../driver.js';
@@ -42,6 +43,8 @@ export interface Dialect {
   /** `changes`, `sessions` or `expired`, and its value. */
   readonly poll: string;
   announce(keys: readonly string[]): string;
+  /** The text of the latest announcements from `start` on, if that is in it. */
+  announcements(start: string): string;
   /** A name as it is stored. */
   encode(name: string): string;
   /** Reads a name as it comes back in a row. */
@@ -191,6 +194,8 @@ export async function openSqlStore(
       };
     },
     announce: async (keys) => void (await database.query(sql.announce(keys))),
+    announcedBetween: async (from, to) =>
+      keysBetween((await database.query(sql.announcements(lineFrom(from))))[0]?.[0] ?? '', from, to),
     examine: () => sql.examine(database),
     async close() {
       database.close();

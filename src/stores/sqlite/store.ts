@@ -1,4 +1,5 @@
 // The contract on SQLite. Writers take turns, so each call is one plain transaction on the host's clock.
+import { appended, keysBetween, LOG_KEY } from '../announcements.js';
 import type { Outcome, Store, StoredRecord, Version, Write } from '../contract.js';
 import { addressable, damaged, decodedWhole } from '../damage.js';
 import { notCreated, unreachable } from '../driver.js';
@@ -199,7 +200,20 @@ export async function openStore(file: SqliteFile, name: string, create: boolean)
         const ids: string[] = JSON.parse(String(expired));
         return { changes: String(changes), sessions: String(sessions), expired: ids.filter(decodedWhole) };
       }),
-    announce: () => file.transact('write', (sql) => void advance(sql, 'changes')),
+    announce: (keys) =>
+      file.transact('write', (sql) => {
+        const before = sql.one<[Buffer]>(
+          'SELECT CAST(changes AS BLOB) FROM soloist_clusters WHERE cluster = ?',
+          cluster,
+        );
+        const after = advance(sql, 'changes');
+        const log = appended(read(sql, LOG_KEY)?.value ?? '', String(before?.[0]), String(after), keys);
+        const text = `INSERT INTO soloist_records VALUES (?1, CAST(?2 AS BLOB), 1, ?3)
+          ON CONFLICT DO UPDATE SET revision = 1, value = ?3`;
+        sql.run(text, cluster, LOG_KEY, log);
+      }),
+    announcedBetween: (from, to) =>
+      file.transact('read', (sql) => keysBetween(read(sql, LOG_KEY)?.value ?? '', from, to)),
     close: async () => file.close(),
   };
 }
