@@ -25,6 +25,7 @@ import { Node, type NodeOptions } from '../session/node.js';
 import type { Term } from '../session/term.js';
 import type { ShardCallback } from '../shards/shard.js';
 import { type ShardOptions, ShardSet, type Shards } from '../shards/shards.js';
+import { HANDLERS } from '../timers/handlers.js';
 import type { Timers } from '../timers/types.js';
 import { Workers } from '../timers/workers.js';
 import { callTimeoutMs, type Settings } from './options.js';
@@ -144,6 +145,10 @@ export class ClusterNode implements Cluster {
     node.news.on('session', () => this.#timers.sessionsChanged());
     node.news.on('liveness', () => this.#timers.sessionsChanged());
     node.news.on('missed', () => this.#timers.handlersChanged());
+    // Where there are hints, the timers listen to them directly.
+    node.news.on('announced', (keys) => {
+      if (!link.store.watch && keys.some((key) => key.startsWith(HANDLERS.key('')))) this.#timers.handlersChanged();
+    });
     fleet.news.on('fitness', () => this.#timers.fitnessChanged());
   }
 

@@ -98,7 +98,7 @@ export class Watcher {
       // An answer that was already on its way may be from before the newcomer.
       if (timesForgotten === this.#timesForgotten) this.#sessions = sessions;
       // If a hint has moved the counter meanwhile, this answer may be the older of the two.
-      if (changes !== this.#changes && changes !== known) this.#reread(changes);
+      if (changes !== this.#changes && changes !== known) await this.#catchUp(changes);
     } catch (error) {
       link.report(error);
     }
@@ -106,12 +106,25 @@ export class Watcher {
     this.#pollIn(this.#again ? 0 : this.#pauseMs);
   }
 
-  #reread(changes: string): void {
+  /** The counter has moved with no hint. Everything is read again unless the store can say what was announced. */
+  async #catchUp(changes: string): Promise<void> {
+    const link = this.#link;
+    const known = this.#changes;
+    const ask = link.store.watch ? undefined : link.store.announcedBetween?.bind(link.store);
+    this.hurry();
+    if (this.#stopped || link.runtime.monotonic() < this.#rereadFrom) return;
+    const keys =
+      ask &&
+      known !== undefined &&
+      (await link.call('announcedBetween', () => ask(known, changes)).catch((error) => link.report(error)));
+    this.#changes = changes;
+    if (keys) this.#news.emit('announced', keys);
+    else this.#reread();
+  }
+
+  #reread(): void {
     const { runtime } = this.#link;
     const startedAt = runtime.monotonic();
-    this.hurry();
-    if (startedAt < this.#rereadFrom) return;
-    this.#changes = changes;
     const longestMs = 4 * this.pollMs;
     this.#rereadFrom = startedAt + longestMs;
     const rereads: Promise<unknown>[] = [];

@@ -2,14 +2,24 @@
 import { EPOCH_MS } from './world.js';
 
 const CALLS = ['now', 'openSession', 'renewSession', 'closeSession', 'listSessions', 'declareDead'];
-CALLS.push('get', 'list', 'poll', 'announce', 'listTimers', 'dueTimers', 'countTimers', 'timerSets');
+CALLS.push(
+  'get',
+  'list',
+  'poll',
+  'announce',
+  'announcedBetween',
+  'listTimers',
+  'dueTimers',
+  'countTimers',
+  'timerSets',
+);
 export const INJECTED = 'injected fault';
 
 /** What can become of a call, other than a prompt answer. */
 export const MISHAPS = ['slow', 'refused', 'request-lost', 'reply-lost', 'reset', 'late'];
 
 export class Network {
-  /** The share of calls, and of writes, that meet a mishap, and the share of hints that are lost. */
+  /** The share of calls, and of writes, that meet a mishap, and the share of hints, or of announced keys, that are lost. */
   weather = { calls: 0, writes: 0, hints: 0, mishaps: MISHAPS };
   /** For a scripted run, in place of the weather: gives a call's mishap, or a delay for its answer. */
   intercept = undefined;
@@ -20,6 +30,7 @@ export class Network {
   constructor(world, product, options) {
     this.world = world;
     this.options = options;
+    this.product = product;
     this.server = new product.MemoryServer(
       () => this.storeNow(),
       (callback) => callback(),
@@ -33,7 +44,9 @@ export class Network {
   /** Each release knows only its own class of errors. */
   provider(host, { SoloistError }) {
     const unreachable = () => new SoloistError('SOLOIST_UNREACHABLE', `An ${INJECTED}.`, '');
-    return { kind: 'simulated', runtime: host, open: (options) => this.#open(host, { ...options, unreachable }) };
+    const released = SoloistError !== this.product.SoloistError;
+    const open = (options) => this.#open(host, { ...options, unreachable, released });
+    return { kind: 'simulated', runtime: host, open };
   }
 
   async #open(host, options) {
@@ -51,6 +64,10 @@ export class Network {
     if (hints) {
       store.hint = (keys) => call('hint', keys);
       store.watch = (listener) => real.watch((hint) => this.#hint(host, listener, hints === 'vague' ? {} : hint));
+    } else {
+      // The release moves the counter and keeps no keys, and nor does a list that is too long.
+      const unlisted = () => options.released || this.world.dice.chance(this.weather.hints);
+      store.announce = (keys) => call('announce', unlisted() ? [] : keys);
     }
     return store;
   }
