@@ -124,9 +124,9 @@ test('every and at count as they tick', () => {
     instants.map((ms) => ({ at: new Date(ms) })),
   );
   check(300, schedules, instants, instants, (schedule, after, until) => {
-    const { next, last, count } = of(schedule);
-    const ticks = walk(next, after, until);
-    expect([count(after, until), last(after, until)]).toEqual([ticks.length, ticks.at(-1)]);
+    const timetable = of(schedule);
+    const ticks = walk((instant) => timetable.next(instant), after, until);
+    expect([timetable.count(after, until), timetable.last(after, until)]).toEqual([ticks.length, ticks.at(-1)]);
   });
 });
 
