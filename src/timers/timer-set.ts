@@ -25,6 +25,8 @@ const FIRST_PAGE = 100;
 const LARGEST_PAGE = 800;
 /** Between slices, the event loop has its turn and the session is renewed. */
 const CHECKED_AT_A_TIME = 5000;
+/** A longer list is sent a batch at a time, which costs less than a call for each key. */
+const SHORT_LIST = 500;
 /** Enough to keep the store busy, and to leave it a connection for the node's other work. */
 const BATCHES_IN_FLIGHT = 2;
 
@@ -126,7 +128,7 @@ export class TimerSetClient<Data> implements TimerSet<Data> {
     if (typeof timers !== 'object' || !timers?.[Symbol.iterator]) {
       throw configError('The timers are not a list.', 'Pass [{ key, at, data }].');
     }
-    if (!Array.isArray(timers) || timers.length > maxBatch || maxTimers !== undefined) {
+    if (!Array.isArray(timers) || timers.length > Math.min(maxBatch, SHORT_LIST) || maxTimers !== undefined) {
       return this.#store.updateMany(this.#checkAll(timers, known), (requests, update) => this.#send(requests, update));
     }
     // Short lists take a turn on each key, so that thousands of them at once need not be compared with each other.

@@ -59,6 +59,8 @@ export async function openPostgres(endpoint: PostgresEndpoint, schema: string, o
       return {
         ...withTimerTable(store, makeTimers, !options.create),
         ...(direct && hints),
+        // Each statement is planned anew, so large batches cost less for each row.
+        maxBatch: 1000,
         announce: async (keys) => void (await database.query(sql.announce(keys, !direct))),
         examine: async () => [
           ...(await sql.examine(database)),
