@@ -9,6 +9,8 @@ import type { News } from './news.js';
 const BRISK_MS = 20;
 /** Reading everything again takes at most about this share of the time, however often things change. */
 const REREAD_SHARE = 0.2;
+/** A writer can die before it announces, so the store's list of keys spares a full reading for only this many ttls. */
+const SPARED_TTLS = 30;
 
 export class Watcher {
   readonly pollMs: number;
@@ -17,6 +19,7 @@ export class Watcher {
   readonly #link: Link;
   readonly #news: News;
   readonly #liveness: Liveness;
+  readonly #ttlMs: number;
   #changes: string | undefined;
   #sessions: string | undefined;
   #pauseMs: number;
@@ -25,6 +28,7 @@ export class Watcher {
   #again = false;
   #stopped = false;
   #rereadFrom = 0;
+  #rereadAt: number;
   #timesForgotten = 0;
 
   constructor(link: Link, news: News, liveness: Liveness, ttlMs: number) {
@@ -33,6 +37,8 @@ export class Watcher {
     this.#liveness = liveness;
     this.pollMs = Math.min(link.store.pollMs ?? 500, ttlMs / 8);
     this.#pauseMs = this.pollMs;
+    this.#ttlMs = ttlMs;
+    this.#rereadAt = link.runtime.monotonic();
     // A session that was seen between two polls may be gone by the second, leaving the store's mark as it was.
     news.on('newcomer', () => {
       this.#sessions = undefined;
@@ -110,9 +116,11 @@ export class Watcher {
   async #catchUp(changes: string): Promise<void> {
     const link = this.#link;
     const known = this.#changes;
-    const ask = link.store.watch ? undefined : link.store.announcedBetween?.bind(link.store);
+    const now = link.runtime.monotonic();
+    const isOverdue = now > this.#rereadAt + SPARED_TTLS * this.#ttlMs;
+    const ask = link.store.watch || isOverdue ? undefined : link.store.announcedBetween?.bind(link.store);
     this.hurry();
-    if (this.#stopped || link.runtime.monotonic() < this.#rereadFrom) return;
+    if (this.#stopped || now < this.#rereadFrom) return;
     const keys =
       ask &&
       known !== undefined &&
@@ -126,6 +134,7 @@ export class Watcher {
     const { runtime } = this.#link;
     const startedAt = runtime.monotonic();
     const longestMs = 4 * this.pollMs;
+    this.#rereadAt = startedAt;
     this.#rereadFrom = startedAt + longestMs;
     const rereads: Promise<unknown>[] = [];
     this.#news.emit('missed', undefined, rereads);

@@ -108,3 +108,18 @@ test('a node hears that another has begun to handle its timers', async () => {
   await world.advance('1s');
   expect(listed).toContain('handlers');
 });
+
+test('a write whose command died before announcing it is found with a later announcement', async () => {
+  const world = createWorld();
+  const [a, b, command] = await joinAll(world, ['a', 'b', 'command']);
+  let runs = 0;
+  a.schedule('j', YEARLY, () => runs++);
+  await world.advance('10s');
+  command.link.intercept = (operation, _args, send) => (operation === 'announce' ? undefined : send());
+  await world.wait(command.admin.trigger('j'));
+  await world.advance('5m');
+  expect(runs).toBe(0);
+  b.role('unrelated');
+  await world.advance('1s');
+  expect(runs).toBe(1);
+});
