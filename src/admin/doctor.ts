@@ -46,7 +46,10 @@ export async function doctor(
   await check('store', async () => (await link.store.examine?.()) ?? []);
   await check('cluster', async () => {
     const found = await status();
-    return [...health(found), ...examineTimers(link, found.timers, found.now, findings)];
+    const { timers, timersError, now } = found;
+    if (timersError) return [...health(found), { check: 'timer-rights', level: 'problem', message: timersError }];
+    const rights = timers.length > 0 ? await link.store.examineTimers?.() : undefined;
+    return [...health(found), ...(rights ? [rights] : []), ...examineTimers(link, timers, now, findings)];
   });
   return findings;
 }

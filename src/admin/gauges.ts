@@ -50,6 +50,7 @@ export class GaugeReader {
       deathStatuses(link, roster, reading, now),
       readTimerSets(link, now, isLive),
     ]);
+    if (timers.refusal) link.report(timers.refusal);
     return {
       now,
       nodes: roster.members.length,
@@ -59,7 +60,7 @@ export class GaugeReader {
       ...countRoles(roster, roles),
       roles: namedRoles(roster).map((name) => ({ name, led: leaderOf(roster, roles.get(name)) !== undefined })),
       locks: locksOf(locks, roster, now),
-      timers,
+      timers: timers.sets,
       shards: shardStatus(roster, roles),
       jobs: jobNames(roster, jobs).map((name) => {
         const record = jobs.get(name);

@@ -64,6 +64,8 @@ export interface Status {
   locks: LockStatus[];
   /** Each set that has a timer or a handler. */
   timers: TimerSetStatus[];
+  /** Why `timers` is empty, if this process lacks the right to read them. */
+  timersError: string | null;
   /** How many roles, jobs' own too, are led away from their preferred node. */
   imbalance: number;
   /** How many roles, jobs' own too, have a live candidate and no leader. */
@@ -119,7 +121,8 @@ export async function readStatus(survey: Survey, cluster: string): Promise<Statu
     jobs: jobNames(roster, jobs).map((name) => jobStatus(name, jobs.get(name), around)),
     shards: shardStatus(roster, roles),
     locks: locksOf(locks, roster, now),
-    timers,
+    timers: timers.sets,
+    timersError: timers.refusal?.message ?? null,
     ...countRoles(roster, roles),
     corrupt: corrupt.sort(),
     unrecognized: unrecognized.sort(),

@@ -108,6 +108,7 @@ function troubles(status: Status): [name: string, text: string][] {
   const found: [string, string][] = [];
   for (const job of jobs) jobTroubles(job, now, nodes.length > 0, (text) => found.push([job.name, text]));
   for (const set of timers) for (const text of setTroubles(set, now)) found.push([set.name, text]);
+  if (status.timersError) found.push(['timers', status.timersError]);
   for (const role of roles) if (!role.leader) found.push([role.name, whyLeaderless(role)]);
   for (const { name, count, unowned } of status.shards) {
     if (unowned.length > 0) found.push([name, `${unowned.length} of its ${count} shards have no owner.`]);

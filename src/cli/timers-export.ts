@@ -7,12 +7,13 @@ import { suggest } from '../base/input.js';
 import { isHashedId } from '../timers/record.js';
 import { type Shared, withAdmin } from './connection.js';
 import { plain, printError, printsToFile, progress, remark } from './terminal.js';
+import { statusWithTimers } from './timers-status.js';
 
 const CHUNK_LENGTH = 64 * 1024;
 
 export function exportTimers(flags: Shared & { prefix?: string }, asked: string[]): Promise<number> {
   return withAdmin(flags, async (admin) => {
-    const all = (await admin.status()).timers;
+    const all = (await statusWithTimers(admin)).timers;
     const names = all.map(({ name }) => name);
     // A backup that is empty through a slip in a name would be found out too late.
     const unknown = asked.find((name) => !names.includes(name));

@@ -1,6 +1,7 @@
 // The timer sets, as `status` and `timers list` show them.
 import { problemsOfSet } from '../admin/timer-words.js';
-import type { TimerSetStatus } from '../index.js';
+import { SoloistError } from '../base/errors.js';
+import type { Admin, Status, TimerSetStatus } from '../index.js';
 import { table } from './table.js';
 import { relative } from './terminal.js';
 
@@ -27,4 +28,11 @@ export function* setTroubles(set: TimerSetStatus, now: string): Iterable<string>
   if (problems.includes('no handler')) yield 'no live node handles these timers. They wait until one does.';
   else if (problems.includes('overdue')) yield `${set.due} due and unclaimed. Raise concurrency, or add nodes.`;
   if (problems.includes('failed')) yield `${set.failed} failed. \`soloist timers list SET --state failed\` says why.`;
+}
+
+/** The status, for a command that must not take timers which it cannot read for none. */
+export async function statusWithTimers(admin: Admin): Promise<Status> {
+  const status = await admin.status();
+  if (status.timersError) throw new SoloistError('SOLOIST_FORBIDDEN', status.timersError, '');
+  return status;
 }

@@ -8,7 +8,7 @@ import { type Shared, withAdmin } from './connection.js';
 import { type Cell, table, verdict } from './table.js';
 import { type Colour, paint, plain, print, relative, remark } from './terminal.js';
 import { parseJson } from './timers-json.js';
-import { setsTable } from './timers-status.js';
+import { setsTable, statusWithTimers } from './timers-status.js';
 
 const COLOURS: Partial<Record<TimerState, Colour>> = { running: 'green', paused: 'yellow', failed: 'red' };
 const ERROR_WIDTH = 80;
@@ -42,7 +42,7 @@ function timerTable(timers: TimerInfo[]): string {
 
 /** A set exists only while it has a timer or a handler, so a mistyped name looks like an empty set. */
 async function hintAtSet(admin: Admin, set: string): Promise<string | undefined> {
-  const names = (await admin.status()).timers.map(({ name }) => name);
+  const names = (await statusWithTimers(admin)).timers.map(({ name }) => name);
   if (names.includes(set)) return undefined;
   return `The set ${quote(set)} has no timer and no handler. ${names.length > 0 ? suggest(set, names) : 'Nor has any other.'}`;
 }
@@ -59,7 +59,7 @@ export function list(flags: Shared & TimerListOptions & { limit: number }, set: 
       if ((prefix ?? state ?? after) !== undefined) {
         throw new SoloistError('SOLOIST_CONFIG', '--prefix, --state and --after need a set.', 'Name one after `list`.');
       }
-      const { timers, now } = await admin.status();
+      const { timers, now } = await statusWithTimers(admin);
       return print(flags, timers, () => setsTable(timers, now) || 'No timer is stored, and no node handles any.');
     }
     const { rows, more } = await firstOf(admin.timers(set).list({ prefix, state, after }), limit);

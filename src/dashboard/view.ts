@@ -212,6 +212,7 @@ export async function readView(readings: Readings, query: URLSearchParams) {
     shards: { ...shards, rows: shards.rows.map(shardsRow) },
     unownedSets: few(status.shards.filter(({ unowned }) => unowned.length > 0).map(({ name }) => name)),
     timerSets: { ...sets, rows: sets.rows.map((each) => setRow(each, now)) },
+    timersError: status.timersError,
     troubledSets: few(status.timers.map((each) => setRow(each, now)).filter(({ problems }) => problems.length > 0)),
     roles: pageOf(
       matching(status.roles, query, (role) => [role.leader]),

@@ -205,6 +205,8 @@ export interface Store extends TimerIndex {
 
   /** Checks that are particular to this kind of store, for `doctor`. Changes nothing. */
   examine?(): Promise<Finding[]>;
+  /** The same for what only timers need. It is asked only where some are in use. */
+  examineTimers?(): Promise<Finding>;
   /** Frees every socket and timer that the store made, promptly. Sessions still open are left to expire. */
   close(): Promise<void>;
 }

@@ -1,6 +1,6 @@
 // What an operator is told of timers. Nothing here reads the timers that are not due.
 import { formatMs } from '../base/duration.js';
-import { quote } from '../base/errors.js';
+import { hasCode, quote, type SoloistError } from '../base/errors.js';
 import { compareText } from '../base/hash.js';
 import { iso } from '../jobs/history.js';
 import type { Link } from '../records/link.js';
@@ -45,8 +45,17 @@ async function summarise(link: Link, set: string, until: number) {
   return { due, oldestDueAt: oldest.due[0] ? iso(oldest.due[0].slot.at) : null, running, failed };
 }
 
+/** Timers can need a right of their own. A user who lacks it is told so, and still sees all else. */
+export function readTimerSets(link: Link, now: number, isLive: (session: string) => boolean) {
+  return readSets(link, now, isLive).then(
+    (sets) => ({ sets, refusal: undefined }),
+    (error) =>
+      hasCode(error, 'SOLOIST_FORBIDDEN') ? { sets: [], refusal: error as SoloistError } : Promise.reject(error),
+  );
+}
+
 /** Every set that has a timer, or a live handler. */
-export async function readTimerSets(link: Link, now: number, isLive: (session: string) => boolean) {
+async function readSets(link: Link, now: number, isLive: (session: string) => boolean) {
   const [sizes, records] = await Promise.all([
     link.call('timerSets', () => link.store.timerSets()),
     link.list(HANDLERS),

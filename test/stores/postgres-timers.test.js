@@ -1,6 +1,11 @@
 // The table that only timers need, beside tables that the first release made.
+import { spawnSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import pg from 'pg';
+import { Registry } from 'prom-client';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { connect, connectAdmin } from '../../src/index.js';
+import { registerMetrics } from '../../src/integrations/prometheus.js';
 import { schemaSql } from '../../src/stores/postgres/schema.js';
 import { postgresSql, startPostgres } from '../servers/postgres.js';
 import { until } from '../servers/process.js';
@@ -8,6 +13,7 @@ import { openStore } from '../support/open-store.js';
 import { useServer } from '../support/server.js';
 import { failure, range, uniqueName, withUser } from './sql-checks.js';
 
+const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const server = useServer(() => startPostgres({ settings: { autovacuum: 'off' } }));
 const sql = (text) => postgresSql(server.url, text);
 const timer = (name, at = 1) => ({ key: `timers/t/${name}`, version: undefined, value: 'v', to: { lane: '0', at } });
@@ -74,6 +80,68 @@ describe.each([
   });
 });
 
+test.each(['SELECT', 'INSERT', 'UPDATE', 'DELETE'])(
+  'without %s on the table, no timer is claimed, and doctor says why',
+  async (right) => {
+    const { name, url, limited } = await released();
+    await (await closing(connectAdmin({ store: url }))).timers('t').set('a', { in: 0 });
+    await sql(`GRANT ALL ON ${name}.soloist_timers TO ${name}; REVOKE ${right} ON ${name}.soloist_timers FROM ${name}`);
+    const [errors, ran] = [[], []];
+    const cluster = await closing(connect({ store: limited }));
+    cluster.on('error', (error) => errors.push(error));
+    cluster.timers('t').handle(({ key }) => ran.push(key));
+    expect([await until(() => errors[0]), ran]).toMatchObject([{ code: 'SOLOIST_FORBIDDEN' }, []]);
+    expect((await cluster.admin.doctor()).filter(({ level }) => level === 'problem')).toMatchObject([
+      { check: 'timer-rights', message: expect.stringMatching(/soloist_timers.* Have an administrator/) },
+    ]);
+  },
+);
+
+test('a user who may not read timers still has the rest of the status and the metrics, and no empty export', async () => {
+  const { url, limited } = await released();
+  const owner = await closing(connect({ store: url }));
+  await owner.schedule('job', { cron: '@yearly' }, () => {}).ready;
+  await owner.timers('t').set('a', { in: '1d' });
+  const errors = [];
+  const cluster = await closing(connect({ store: limited }));
+  cluster.on('error', (error) => errors.push(error));
+  const timersError = expect.stringContaining('permission denied for table soloist_timers');
+  expect(await cluster.admin.status()).toMatchObject({ jobs: [{ name: 'job' }], timers: [], timersError });
+  const registry = new Registry();
+  registerMetrics(cluster, { registry });
+  expect(await registry.metrics()).toMatch(/^soloist_nodes\S* 2$/m);
+  expect(errors).toMatchObject([{ message: timersError }]);
+
+  const run = (...args) => spawnSync(process.execPath, [CLI, ...args, '--store', limited], { encoding: 'utf8' });
+  expect(run('status')).toMatchObject({ status: 0, stdout: timersError });
+  expect(run('timers', 'export')).toMatchObject({ status: 1, stdout: '', stderr: timersError });
+  expect(run('timers', 'list')).toMatchObject({ status: 1, stdout: '', stderr: timersError });
+});
+
+test('the sizes of sets stay and go with the timers', async () => {
+  const { name, url } = await released();
+  await (await openStore(url, { cluster: 'c' })).write([timer('a')]);
+  await sql(`DROP TABLE ${name}.soloist_sessions, ${name}.soloist_records, ${name}.soloist_counters`);
+  const store = await openStore(url, { cluster: 'c' });
+  expect(await store.timerSets()).toEqual(new Map([['t', 1]]));
+  await sql(`ALTER TABLE ${name}.soloist_timers RENAME TO kept`);
+  expect([await store.timerSets(), statuses(await store.write([timer('a')]))]).toEqual([new Map(), ['applied']]);
+});
+
+test('a large batch keeps one connection busy, and leaves the others to other calls', async () => {
+  const store = await openStore(server.url, { cluster: 'large' });
+  await store.write([timer('first')]);
+  const other = new pg.Client(server.url);
+  await other.connect();
+  onTestFinished(() => other.end());
+  await other.query('BEGIN; LOCK TABLE soloist_timers');
+  const writing = store.write(range(50, (index) => ({ ...timer(index), value: 'v'.repeat(64_000) })));
+  await until(async () => (await other.query('SELECT FROM pg_locks WHERE NOT granted')).rowCount > 0);
+  expect(await store.get(['locks/a'])).toEqual([undefined]);
+  await other.query('COMMIT');
+  expect(statuses(await writing)).toEqual(range(50, () => 'applied'));
+});
+
 test('a process that only looks finds no timers and makes no table, until it sets one', async () => {
   const { url, hasTable } = await released();
   const timers = (await closing(connectAdmin({ store: url }))).timers('t');
@@ -118,6 +186,17 @@ test('clusters whose names run into their entries see only their own timers', as
     expect((await due(store)).due.map(({ key }) => key)).toEqual([`timers/t/é/${index}`]);
   }
 });
+
+test.each([["name = name || '-50%'"], ["slot = '0/0000000000000x1'"]])(
+  'a row that no claim could move, after SET %s, is not among the due',
+  async (change) => {
+    const cluster = uniqueName();
+    const store = await openStore(server.url, { cluster });
+    await store.write([timer('a', 1), timer('b', 200)]);
+    await sql(`UPDATE soloist_timers SET ${change} WHERE cluster = '${cluster}' AND name = 'timers/t/a'`);
+    expect((await due(store, 1)).due.map(({ key }) => key)).toEqual(['timers/t/b']);
+  },
+);
 
 test('a row that is renamed or deleted by hand takes its entry with it', async () => {
   const store = await openStore(server.url, { cluster: 'by-hand' });

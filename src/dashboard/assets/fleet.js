@@ -5,7 +5,8 @@ import { takesWork } from './nodes.js';
 import { setChip } from './timers.js';
 import { badge, counted, name, names } from './words.js';
 
-export function summary({ attention, counts, nodes, absent, unledRoles, unownedSets, unreadable, troubledSets }) {
+export function summary(view) {
+  const { attention, counts, nodes, absent, unledRoles, unownedSets, unreadable, troubledSets, timersError } = view;
   const show = (job) =>
     go(
       'chip',
@@ -47,6 +48,7 @@ export function summary({ attention, counts, nodes, absent, unledRoles, unownedS
         h('b', `${counted(troubledSets.count, 'timer set')} ${troubledSets.count === 1 ? 'needs' : 'need'} attention`),
         troubledSets.first.map(setChip),
       ),
+    timersError && h('p', h('b', 'Timers cannot be read'), h('span', timersError)),
     stuck.length > 0 && h('p', h('b', 'Work is stuck'), h('span', 'on ', names(stuck))),
     ...unreadable.map(
       ({ count, first, advice }) =>

@@ -15,6 +15,11 @@ import { writesIn } from './writes.js';
 const EXPIRED = 'expires_at <= clock_timestamp()';
 const expiry = (ms: string | number) => `clock_timestamp() + ${ms} * interval '1 millisecond'`;
 
+// A name with a % that `encode` did not write is no key.
+const IS_KEY = "(strpos(name, '%') = 0 OR name !~ '%(?!25|00)')";
+// A row that was edited by hand, and that no claim could move, must not stay at the head of its lane.
+const IS_ENTRY = `${IS_KEY} AND slot ~ '^./[0-9]{15}$'`;
+
 // With stale statistics the planner would read a whole range and sort it, to find its first few rows.
 const IN_INDEX_ORDER = 'SET LOCAL enable_bitmapscan = off; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;';
 const spans = (ranges: readonly Range[]) =>
@@ -40,7 +45,7 @@ export function postgresDialect(
   const spanned = `${timers} WHERE ${ENTRY} >= ${before} || span.low AND ${ENTRY} < ${before} || span.high`;
   const firstOf = (ranges: readonly Range[], columns: string, limit: number) =>
     `SELECT substr(entry, length(${before}) + 1) AS name, ${columns} FROM ${spans(ranges)},
-      LATERAL (SELECT ${ENTRY} AS entry, revision, value FROM ${spanned} ORDER BY 1 LIMIT ${limit}) e`;
+      LATERAL (SELECT ${ENTRY} AS entry, revision, value FROM ${spanned} AND ${IS_ENTRY} ORDER BY 1 LIMIT ${limit}) e`;
 
   function entries({ ranges, peeks, limit, each, timeAt }: EntryQuery): string {
     return `${IN_INDEX_ORDER} (
@@ -85,11 +90,10 @@ export function postgresDialect(
       SELECT 1 FROM ${sessions} WHERE ${session(id)}`,
     get: (keys) => `SELECT r.* FROM unnest(${texts(keys.map(encode))}) wanted,
       LATERAL (SELECT name, revision, value FROM ${tableOf(keys[0])} WHERE ${ours} AND name = wanted LIMIT 1) r`,
-    // 0 is the character after the slash. A name with a % that `encode` did not write is no key.
+    // 0 is the character after the slash.
     list: (kind) => `SELECT name, revision, value FROM ${records}
-      WHERE ${ours} AND name >= ${literal(`${kind}/`)} AND name < ${literal(`${kind}0`)}
-        AND (strpos(name, '%') = 0 OR name !~ '%(?!25|00)')`,
-    range: ([from, to], limit) => `${IN_INDEX_ORDER} SELECT name, revision, value FROM ${tableOf(from)}
+      WHERE ${ours} AND name >= ${literal(`${kind}/`)} AND name < ${literal(`${kind}0`)} AND ${IS_KEY}`,
+    range: ([from, to], limit) => `${IN_INDEX_ORDER} SELECT name, revision, value FROM ${timers}
       WHERE ${ours} AND name >= ${literal(from)} AND name < ${literal(to)} ORDER BY name LIMIT ${limit}`,
     entries,
     count: (ranges) => `${IN_INDEX_ORDER} SELECT sum((SELECT count(*) FROM ${spanned})) FROM ${spans(ranges)}`,

@@ -7,7 +7,7 @@ import { fromPostgresUrl, type PostgresConnection, type PostgresEndpoint, schema
 import { postgresDialect } from './dialect.js';
 import { examineExposure, rightsIn } from './examine.js';
 import { channelOf, isDirect, listen } from './hints.js';
-import { createTimers, grantRemedy, schemaOf } from './schema.js';
+import { grantRemedy, schemaOf } from './schema.js';
 import { withTimerTable } from './timer-table.js';
 
 export const checkUrl = (url: string) => schemaOf({ schema: schemaInUrl(url) });
@@ -52,12 +52,9 @@ export async function openPostgres(endpoint: PostgresEndpoint, schema: string, o
           listen(endpoint, channelOf(schema, options.cluster), options.timeoutMs, closed.signal, listener),
       };
       const pooled = 'A pooler is in the way of LISTEN, so nodes poll: as safe, and slower to hand over.';
-      const makeTimers = async () => {
-        await database.query(createTimers(schema));
-        await warnIfExposed(database);
-      };
+      const onMade = () => warnIfExposed(database);
       return {
-        ...withTimerTable(store, makeTimers, !options.create),
+        ...withTimerTable(store, { database, schema, onlyLooks: !options.create, onMade }),
         ...(direct && hints),
         // Each statement is planned anew, so large batches cost less for each row.
         maxBatch: 1000,

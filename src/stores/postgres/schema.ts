@@ -30,7 +30,7 @@ export function createTimers(schema: string): string {
     slot     text COLLATE "C",
     PRIMARY KEY (cluster, name)
   );
-  CREATE INDEX soloist_timers_due ON ${timers} (${ENTRY});
+  CREATE INDEX ON ${timers} (${ENTRY});
 END IF; END $$;
 `;
 }

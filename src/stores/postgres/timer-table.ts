@@ -1,26 +1,45 @@
 // Timers have a table that the first release lacks. It is made on first use, and nothing else needs it or a right on it.
-import { hasCode } from '../../base/errors.js';
-import type { Outcome, Store, Write } from '../contract.js';
+import { hasCode, messageOf, type SoloistError } from '../../base/errors.js';
+import type { Finding, Store } from '../contract.js';
+import type { Database } from '../sql/database.js';
+import { checkRights, type Rights, rightsOn } from '../sql/rights.js';
 import { isIndexed, isTimerKey } from '../timers/keys.js';
+import { literal } from './connection.js';
+import { createTimers, grantRemedy, timersIn } from './schema.js';
 
 const isMissing = (error: unknown) => hasCode(error, 'SOLOIST_NOT_FOUND');
-const foundNoTable = (outcome: Outcome | undefined) => outcome?.status === 'unknown' && isMissing(outcome.error);
 
-/** `make` creates the table. A process that `onlyLooks` finds no timers without it, and makes it only to write one. */
-export function withTimerTable(store: Store, make: () => Promise<unknown>, onlyLooks: boolean): Store {
-  let making: Promise<unknown> | undefined;
+export interface TimerTable {
+  readonly database: Database;
+  readonly schema: string;
+  /** Such a process finds no timers without the table, and makes it only to write one. */
+  readonly onlyLooks: boolean;
+  onMade(): Promise<void>;
+}
 
-  /** Resolves to why it failed, if it did. Of processes that race, the losers fail and then find the winner's table. */
-  function build(): Promise<unknown> {
-    making ??= make()
-      .then(
-        () => undefined,
-        (error) => error,
-      )
-      .finally(() => {
-        making = undefined;
+export function withTimerTable(store: Store, { database, schema, onlyLooks, onMade }: TimerTable): Store {
+  const rights: Rights = {
+    tries: rightsOn(timersIn(schema), ['name'], ['revision', 'value', 'slot'], true),
+    remedy: grantRemedy(schema),
+  };
+  const check = () => checkRights(database, rights, store.description);
+  let prepared: Promise<void> | undefined;
+
+  /** Of processes that race to make the table, the losers fail, and then find the winner's. */
+  async function make(): Promise<void> {
+    const failure = await database.query(createTimers(schema)).then(onMade, (error) => error);
+    await check().catch((error) => Promise.reject(isMissing(error) ? (failure ?? error) : error));
+  }
+
+  /** A node that could claim a timer and not delete it would run it again, so all rights are tried before any write. */
+  function prepare(): Promise<void> {
+    prepared ??= check()
+      .catch((error) => (isMissing(error) ? make() : Promise.reject(error)))
+      .catch((error) => {
+        prepared = undefined;
+        throw error;
       });
-    return making;
+    return prepared;
   }
 
   async function read<T>(call: () => Promise<T>, none: T): Promise<T> {
@@ -28,32 +47,39 @@ export function withTimerTable(store: Store, make: () => Promise<unknown>, onlyL
       return await call();
     } catch (error) {
       if (!isMissing(error)) throw error;
-      if (onlyLooks) return none;
-      const failure = await build();
-      return call().catch((again) => Promise.reject(isMissing(again) ? (failure ?? again) : again));
+      prepared = undefined;
+      return onlyLooks ? none : prepare().then(call);
     }
-  }
-
-  /** The server has said that a write which found no table did nothing, so it may be sent again. */
-  async function write(writes: readonly Write[]): Promise<Outcome[]> {
-    const outcomes = await store.write(writes);
-    if (!outcomes.some(foundNoTable)) return outcomes;
-    const failure = await build();
-    const again = await store.write(writes.filter((_, index) => foundNoTable(outcomes[index])));
-    return outcomes
-      .map((outcome) => (foundNoTable(outcome) ? (again.shift() as Outcome) : outcome))
-      .map((outcome) =>
-        failure && foundNoTable(outcome) ? ({ status: 'unknown', error: failure } as Outcome) : outcome,
-      );
   }
 
   return {
     ...store,
     get: (keys) =>
       keys.some(isTimerKey) ? read(() => store.get(keys), Array(keys.length).fill(undefined)) : store.get(keys),
-    write: (writes) => (writes.some(isIndexed) ? write(writes) : store.write(writes)),
+    write(writes) {
+      if (!writes.some(isIndexed)) return store.write(writes);
+      return prepare().then(
+        () => store.write(writes),
+        (error: SoloistError) => writes.map(() => ({ status: 'unknown', error })),
+      );
+    },
     listTimers: (query) => read(() => store.listTimers(query), []),
-    dueTimers: (query) => read(() => store.dueTimers(query), { due: [], next: Infinity }),
+    async dueTimers(query) {
+      // A claim that is refused unsent would still count as in doubt, and hold up `close`.
+      if (!onlyLooks) await prepare();
+      return read(() => store.dueTimers(query), { due: [], next: Infinity });
+    },
     countTimers: (query) => read(() => store.countTimers(query), 0),
+    // Every status asks this. A table that is missing, or has never had a row, is no fault, whatever the rights on it.
+    async timerSets() {
+      const used = await database.query(`SELECT 1 FROM to_regclass(${literal(timersIn(schema))}) found
+        WHERE has_table_privilege(found::oid, 'SELECT') OR pg_relation_size(found) > 0`);
+      return used.length > 0 ? store.timerSets() : new Map();
+    },
+    examineTimers: () =>
+      check().then(
+        (): Finding => ({ check: 'timer-rights', level: 'ok', message: 'The user has every right that timers need.' }),
+        (error): Finding => ({ check: 'timer-rights', level: 'problem', message: messageOf(error) }),
+      ),
   };
 }

@@ -28,7 +28,7 @@ export function writesIn(schema: string, cluster: string): (writes: readonly Wri
         ? `${literal(sizeKey([...sets].join(), shard))}::text`
         : `'sizes/' || split_part(name, '/', 2) || '/${shard}'`;
     return `, sized AS (
-      INSERT INTO ${records} AS s (cluster, name, revision, value)
+      INSERT INTO ${timers} AS s (cluster, name, revision, value)
       SELECT ${cluster}, key, sum(growth), '' FROM (
         SELECT ${key} AS key, CASE version WHEN 0 THEN 1 ELSE -1 END AS growth FROM held WHERE version = 0 OR value IS NULL
       ) grown GROUP BY key ORDER BY key COLLATE "C"

@@ -12,21 +12,22 @@ export interface Rights {
   readonly remedy: string;
 }
 
-export function tableRights({ sessions, records, counters }: Tables): Rights['tries'] {
-  const on = (table: string, fixed: string[], changing: string[], deletes: boolean) => {
-    const columns = ['cluster', ...fixed, ...changing];
-    const name = table.replaceAll('"', '');
-    return {
-      [`SELECT on ${name}`]: `SELECT ${columns} FROM ${table} LIMIT 0`,
-      [`INSERT on ${name}`]: `INSERT INTO ${table} (${columns}) SELECT ${columns.map(() => 'NULL')} LIMIT 0`,
-      [`UPDATE on ${name}`]: `UPDATE ${table} SET ${changing.map((column) => `${column} = NULL`)} WHERE FALSE`,
-      ...(deletes && { [`DELETE on ${name}`]: `DELETE FROM ${table} WHERE FALSE` }),
-    };
-  };
+export function rightsOn(table: string, fixed: string[], changing: string[], deletes: boolean): Rights['tries'] {
+  const columns = ['cluster', ...fixed, ...changing];
+  const name = table.replaceAll('"', '');
   return {
-    ...on(sessions, ['id', 'node', 'ttl_ms'], ['expires_at'], true),
-    ...on(records, ['name'], ['revision', 'value'], true),
-    ...on(counters, ['name'], ['value'], false),
+    [`SELECT on ${name}`]: `SELECT ${columns} FROM ${table} LIMIT 0`,
+    [`INSERT on ${name}`]: `INSERT INTO ${table} (${columns}) SELECT ${columns.map(() => 'NULL')} LIMIT 0`,
+    [`UPDATE on ${name}`]: `UPDATE ${table} SET ${changing.map((column) => `${column} = NULL`)} WHERE FALSE`,
+    ...(deletes && { [`DELETE on ${name}`]: `DELETE FROM ${table} WHERE FALSE` }),
+  };
+}
+
+export function tableRights({ sessions, records, counters }: Tables): Rights['tries'] {
+  return {
+    ...rightsOn(sessions, ['id', 'node', 'ttl_ms'], ['expires_at'], true),
+    ...rightsOn(records, ['name'], ['revision', 'value'], true),
+    ...rightsOn(counters, ['name'], ['value'], false),
   };
 }
 
@@ -50,6 +51,11 @@ async function lacking(database: Database, { tries, remedy }: Rights): Promise<s
   return missing.length > 0 ? `lacks ${missing.join(', ')}.` : undefined;
 }
 
+export async function checkRights(database: Database, rights: Rights, description: string): Promise<void> {
+  const lacks = await lacking(database, rights);
+  if (lacks) throw new SoloistError('SOLOIST_FORBIDDEN', `At ${description}, this user ${lacks}`, rights.remedy);
+}
+
 export async function examineRights(database: Database, rights: Rights): Promise<Finding> {
   const lacks = await lacking(database, rights);
   const fine = 'The user has every right that a node needs.';
@@ -67,11 +73,7 @@ export async function openWithRights(
   let onceBuilt: (() => Promise<void>) | undefined;
   const store = await openSqlStore(endpoint, sql, options, async (plain, database) => {
     const extended = (await extend?.(plain, database)) ?? plain;
-    const check = async () => {
-      const lacks = await lacking(database, rights);
-      if (lacks)
-        throw new SoloistError('SOLOIST_FORBIDDEN', `At ${endpoint.description}, this user ${lacks}`, rights.remedy);
-    };
+    const check = () => checkRights(database, rights, endpoint.description);
     if (!options.create) return extended;
     await check().catch((error) => {
       if (!hasCode(error, 'SOLOIST_NOT_FOUND')) throw error;

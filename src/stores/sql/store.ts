@@ -53,6 +53,8 @@ export interface Dialect {
 }
 
 const CONNECTIONS = 3;
+/** Values can be large, and a whole reply must come within one deadline. */
+const KEYS_A_READ = 500;
 // Keeps a message under the 4 MiB that the strictest servers allow by default, however it is encoded.
 const MESSAGE_CHARACTERS = 300_000;
 
@@ -129,8 +131,10 @@ export async function openSqlStore(
   });
 
   async function get(keys: readonly string[]): Promise<(StoredRecord | undefined)[]> {
-    if (keys.length === 0) return [];
-    const found = new Map((await read(sql.get(keys))).map((record) => [record.key, record]));
+    const found = new Map<string, StoredRecord>();
+    for (let from = 0; from < keys.length; from += KEYS_A_READ) {
+      for (const record of await read(sql.get(keys.slice(from, from + KEYS_A_READ)))) found.set(record.key, record);
+    }
     return keys.map((key) => found.get(key));
   }
 
@@ -160,6 +164,16 @@ export async function openSqlStore(
     }
   }
 
+  // Queued all at once, the parts of a large batch would spend their deadlines waiting, and hold up every other call.
+  async function writeInParts(writes: readonly Write[]): Promise<Outcome[]> {
+    let outcomes: Outcome[] = [];
+    for (const part of split(writes)) {
+      const unknown = outcomes.find(({ status }) => status === 'unknown');
+      outcomes = outcomes.concat(unknown ? part.map(() => unknown) : await write(part));
+    }
+    return outcomes;
+  }
+
   const store: Store = {
     ...timers,
     description: endpoint.description,
@@ -183,7 +197,7 @@ export async function openSqlStore(
     declareDead: async (id) => (await database.query(sql.declareDead(id))).length === 0,
     get,
     list: async (kind) => addressable(await read(sql.list(kind)), get),
-    write: async (writes) => (await Promise.all(split(writes).map(write))).flat(),
+    write: writeInParts,
     async poll() {
       const rows = await database.query(sql.poll);
       const all = (name: string) => rows.filter((row) => row[0] === name).map((row) => row[1] as string);
