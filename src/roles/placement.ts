@@ -115,6 +115,11 @@ export class Spread<P extends Place> {
     return this.#firstChoices.size;
   }
 
+  /** Whether the loads that other spreads put on its candidates can move its roles. */
+  get dependsOnOthers(): boolean {
+    return this.#leeway === 0;
+  }
+
   /** After `add` or `delete`, this is right only once `balance` has been called. */
   nodeOf(role: string): P | undefined {
     return (this.#displaced.get(role) ?? this.#firstChoices.get(role))?.node;

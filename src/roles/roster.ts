@@ -83,6 +83,8 @@ export class Roster {
   readonly #spreadOf = new Map<string, Spread<Member>>();
   readonly #shardPages = cache<string, Page>(1000);
   #superseded: (readonly [old: Member, expiresAt: number])[] = [];
+  /** By pool, until when an old session can shift each node's load. It is worked out when first asked for. */
+  readonly #shiftedUntil = new Map<string, ReadonlyMap<Member, number>>();
   /**
    * The `prefer` list that each shared role on a changed page had before the current update. When a node gives a role
    * several lists, the first in its pages counts, so the list can change although no declaration does.
@@ -122,6 +124,7 @@ export class Roster {
     this.rules = rules;
     const standing = this.members.filter(({ roles }) => roles > 0);
     this.#superseded = superseded(this.members.filter(({ roles, shardPages }) => roles + shardPages.length > 0));
+    this.#shiftedUntil.clear();
     this.#mixed = standing.some(({ placesJobsApart }) => !placesJobsApart);
     for (const [member, id] of idsOf(standing)) {
       if (this.#mixed && id !== member.id) touchAll(member.pages, unsettled);
@@ -245,13 +248,19 @@ export class Roster {
 
   /**
    * A node that crashed and restarted looks like two of one name until its old session expires, and that shifts the
-   * placement on every node. This is when, by the store's clock, none of the role's choices can have such a session.
+   * placement on every node. This is when, by the store's clock, no such session can shift this role.
    */
   settledAt(role: string): number {
     const spread = this.#spreadOf.get(role);
     const choice = spread?.candidates ?? this.#followedByAll.get(role) ?? NONE;
-    // In a spread, an old session matters only if it is one of the choices. A role that is in no spread is placed as
-    // the first release does, where any old session that has roles changes the id of the younger node of its name.
+    if (spread?.dependsOnOthers && this.#superseded.length > 0) {
+      const name = this.#poolOf(role);
+      const until = this.#shiftedUntil.get(name) ?? passOn(this.#superseded, this.#pools.get(name) as Pool);
+      this.#shiftedUntil.set(name, until);
+      return latest(until, choice);
+    }
+    // In a large spread, an old session matters only if it is one of the choices. A role that is in no spread is placed
+    // as the first release does, where any old session that has roles changes the id of the younger node of its name.
     const shifts = (old: Member) => choice.some((m) => m === old || (!spread && old.roles > 0 && m.name === old.name));
     return Math.max(0, ...this.#superseded.map(([old, expiresAt]) => (shifts(old) ? expiresAt : 0)));
   }
@@ -337,9 +346,13 @@ export class Roster {
     for (const [role, member] of this.#placedAsReleased) if (before.get(role) !== member) touched.add(role);
   }
 
-  #spreadFor(role: string, candidates: readonly Member[]): Spread<Member> {
+  #poolOf(role: string): string {
     const set = this.setOf(role);
-    const name = this.isNamed(role) ? 'roles' : set ? `shards of ${set}` : 'jobs';
+    return this.isNamed(role) ? 'roles' : set ? `shards of ${set}` : 'jobs';
+  }
+
+  #spreadFor(role: string, candidates: readonly Member[]): Spread<Member> {
+    const name = this.#poolOf(role);
     const key = JSON.stringify(candidates.map(({ session }) => session));
     const pool: Pool = this.#pools.get(name) ?? new Map();
     const spread = pool.get(key) ?? new Spread(candidates, name === 'jobs' ? JOB_SLACK : 0);
@@ -395,6 +408,25 @@ const askTheSame = (a: Declaration, b: Declaration) =>
   (!!a.job?.role && !!b.job?.role && a.sticky === b.sticky && JSON.stringify(a.prefer) === JSON.stringify(b.prefer));
 
 const sameItems = <T>(a: readonly T[], b: readonly T[]) => a.length === b.length && a.every((item, i) => item === b[i]);
+
+const latest = (times: ReadonlyMap<Member, number>, members: readonly Member[]) =>
+  members.reduce((time, member) => Math.max(time, times.get(member) ?? 0), 0);
+
+/** Gives each node the latest time of any that it is linked to, by a chain of spreads that share candidates. */
+function passOn(from: Iterable<readonly [Member, number]>, pool: Pool): Map<Member, number> {
+  const times = new Map(from);
+  for (let passed = true; passed; ) {
+    passed = false;
+    for (const { candidates } of pool.values()) {
+      const time = latest(times, candidates);
+      for (const member of candidates) {
+        passed ||= (times.get(member) ?? 0) < time;
+        times.set(member, time);
+      }
+    }
+  }
+  return times;
+}
 
 function touchAll(pages: readonly Page[], touched: Set<string>): void {
   for (const [declaration, names] of pages.flat()) {

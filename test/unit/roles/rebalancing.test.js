@@ -1,5 +1,5 @@
 // What must neither hold up a rebalance nor undo one.
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { deferred } from '../../../src/base/deferred.js';
 import { aborted, createWorld } from '../../support/world.js';
 
@@ -234,4 +234,48 @@ test('a role that is declared for a moment, again and again, holds up no other',
     await world.advance('4s');
   }
   expect((await status(world, nodes[0])).imbalance).toBe(0);
+});
+
+describe.each(['role', 'job'])('the %ss that a node does not declare, but can displace,', (kind) => {
+  /** `x` is on a and b, `y` on b and c, and `z` on c and d. `revoked` lists the hand-overs of `y` and `z`. */
+  async function withChain([x, y, z], options) {
+    const world = createWorld({ ...AUTOMATIC, ...options });
+    const [counts, groups] = [
+      { x, y, z },
+      { a: 'x', b: 'xy', c: 'yz', d: 'z' },
+    ];
+    const [nodes, revoked] = [{}, []];
+    const start = async (name, declaresAfterMs = 0) => {
+      const node = await world.join(name);
+      nodes[name] = node;
+      node.on('revoked', ({ role }) => role.startsWith('x') || revoked.push(role));
+      await world.advance(declaresAfterMs);
+      for (const group of groups[name]) {
+        for (let index = 0; index < counts[group]; index++) {
+          if (kind === 'job') node.schedule(`${group}-${index}`, RARELY, idle);
+          else node.role(`${group}-${index}`);
+        }
+      }
+    };
+    for (const name of 'abcd') await start(name);
+    await world.advance('30s');
+    revoked.length = 0;
+    return { world, nodes, start, revoked };
+  }
+  const SIZES = [
+    [8, 1, 4],
+    [4, 3, 6],
+    [3, 5, 7],
+    [6, 7, 8],
+  ];
+
+  test('stay where they are when it crashes and restarts', async () => {
+    for (const sizes of SIZES) {
+      const { world, nodes, start, revoked } = await withChain(sizes, { ttl: '30s' });
+      nodes.a.freeze();
+      await start('a');
+      await world.advance('60s');
+      expect(revoked).toEqual([]);
+    }
+  });
 });

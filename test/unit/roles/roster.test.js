@@ -266,3 +266,14 @@ test('one more job in a shared role looks at none of the jobs on other pages', (
   };
   expect(looksBeside(200)).toBe(looksBeside(10));
 });
+
+test("a restarted node's old session is waited for by the jobs that it can shift, and by no others", () => {
+  const groups = { a: 'x', b: 'xyl', c: 'yz', d: 'zl', e: 'w', f: 'w' };
+  const page = (name) => [[JOB, [...groups[name]].flatMap((group) => numbered(group, group === 'l' ? 100 : 3))]];
+  const fleet = [...'dcbaef'].map((name, index) => node(`1${index}`, name, page(name)));
+  const roster = afresh([...fleet, node('20', 'a', page('a'))]);
+  const waiting = () => [...'xyzlw'].filter((group) => roster.settledAt(`${group}-0`) > 0).join('');
+  expect(waiting()).toBe('xyz');
+  roster.update(fleet);
+  expect(waiting()).toBe('');
+});
