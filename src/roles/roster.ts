@@ -44,8 +44,9 @@ export interface Entry {
 /** The names of the jobs and roles that an update affects. Each set includes the one before it. */
 export interface Changes {
   /**
-   * The roles whose own candidates, pin or `prefer` list changed. Their wait for rebalancing starts again. A role is
-   * not listed just because another role displaced it, or because a candidate has more or fewer jobs in it.
+   * The roles whose own candidates, pin or `prefer` list changed, and those that were displaced as a node came or went.
+   * Their wait for rebalancing starts again. A role is not listed just because a declaration displaced it, or because
+   * a candidate has more or fewer jobs in it.
    */
   readonly unsettled: ReadonlySet<string>;
   /** Those whose declarations, eligible nodes or preferred node may have changed. */
@@ -93,7 +94,7 @@ export class Roster {
 
   update(reported: readonly Reported[], rules = this.rules): Changes {
     const [declared, unsettled, stalls] = [new Set<string>(), new Set<string>(), new Set<string>()];
-    const [before, rulesBefore, wasMixed] = [this.#bySession, this.rules, this.#mixed];
+    const [before, rulesBefore, wasMixed, wereInPlay] = [this.#bySession, this.rules, this.#mixed, this.#inPlay()];
     this.#bySession = new Map();
     for (const now of reported.toSorted((a, b) => compareText(a.session, b.session))) {
       const member = before.get(now.session) ?? { ...now, id: now.name, roles: 0, pages: [], shardPages: [] };
@@ -123,7 +124,7 @@ export class Roster {
     this.members = [...this.#bySession.values()];
     this.rules = rules;
     const standing = this.members.filter(({ roles }) => roles > 0);
-    this.#superseded = superseded(this.members.filter(({ roles, shardPages }) => roles + shardPages.length > 0));
+    this.#superseded = superseded(this.members.filter(isCandidate));
     this.#shiftedUntil.clear();
     this.#mixed = standing.some(({ placesJobsApart }) => !placesJobsApart);
     for (const [member, id] of idsOf(standing)) {
@@ -139,7 +140,9 @@ export class Roster {
       if (changed && name.startsWith(pinRule(''))) unsettled.add(name.slice(pinRule('').length));
     }
     const placed = new Set([...declared, ...unsettled]);
-    this.#place(placed);
+    const moved = this.#place(placed);
+    for (const role of moved) placed.add(role);
+    if (!sameItems(wereInPlay, this.#inPlay())) for (const role of moved) unsettled.add(role);
     if (stalls.size > 0) this.#placedWithout = undefined;
     return { unsettled, placed, touched: stalls.size > 0 ? new Set([...placed, ...stalls]) : placed };
   }
@@ -265,6 +268,11 @@ export class Roster {
     return Math.max(0, ...this.#superseded.map(([old, expiresAt]) => (shifts(old) ? expiresAt : 0)));
   }
 
+  /** The nodes that can be given a role. So a node comes with its first declaration, and goes with its last. */
+  #inPlay(): Member[] {
+    return this.members.filter((member) => isCandidate(member) && this.isFit(member));
+  }
+
   #shardPage(set: string, count: number): Page {
     return this.#shardPages(`${count} ${set}`, () => {
       const roles = Array.from({ length: Math.min(count, MOST_SHARDS) }, (_, shard) => shardRole(set, shard));
@@ -306,8 +314,9 @@ export class Roster {
     }
   }
 
-  /** Places the touched roles again, and adds those that this moves. */
-  #place(touched: Set<string>): void {
+  /** Places the touched roles again, and returns those that this displaces. */
+  #place(touched: ReadonlySet<string>): string[] {
+    const moved: string[] = [];
     const changed = new Set<Spread<Member>>();
     let followedChanged = false;
     // Thousands of roles in a row have the same entries, so they share what is worked out for the first.
@@ -336,14 +345,15 @@ export class Roster {
       if (![...pool.values()].some((spread) => changed.has(spread))) continue;
       for (const [key, { size }] of pool) if (size === 0) pool.delete(key);
       if (pool.size === 0) this.#pools.delete(name);
-      for (const role of Spread.balance(pool.values())) touched.add(role);
+      for (const role of Spread.balance(pool.values())) moved.push(role);
     }
-    if (!followedChanged) return;
+    if (!followedChanged) return moved;
     const before = this.#placedAsReleased;
     const demands = this.#mixed ? [...this.#followedByAll].map(([role, candidates]) => ({ role, candidates })) : NONE;
     this.#placedAsReleased = placeAsReleased(demands);
     this.#placedWithout = undefined;
-    for (const [role, member] of this.#placedAsReleased) if (before.get(role) !== member) touched.add(role);
+    for (const [role, member] of this.#placedAsReleased) if (before.get(role) !== member) moved.push(role);
+    return moved;
   }
 
   #poolOf(role: string): string {
@@ -399,6 +409,8 @@ export class Roster {
 /** Work that must leave one session does not go to a stalled one. */
 const isPassedOver = ({ session, stalled }: Member, except: string | undefined) =>
   except !== undefined && (session === except || stalled === true);
+
+const isCandidate = ({ roles, shardPages }: Member) => roles + shardPages.length > 0;
 
 const isForNamedRole = ({ job, shardsOf }: Declaration) => (job ? job.role !== undefined : !shardsOf);
 

@@ -278,4 +278,25 @@ describe.each(['role', 'job'])('the %ss that a node does not declare, but can di
       expect(revoked).toEqual([]);
     }
   });
+
+  test.each([
+    ['leaves and joins', ({ world, nodes }) => world.wait(nodes.a.close()), ({ start }) => start('a', 300)],
+    ['is ready and not', ({ nodes }) => nodes.a.setReady(false), ({ nodes }) => nodes.a.setReady(true)],
+    [
+      'is drained and undrained',
+      ({ world, nodes }) => world.wait(nodes.d.admin.drain('a')),
+      ({ world, nodes }) => world.wait(nodes.d.admin.undrain('a')),
+    ],
+  ])('stay where they are while it %s, again and again', async (_how, leave, comeBack) => {
+    for (const sizes of SIZES) {
+      const chain = await withChain(sizes);
+      for (let flap = 0; flap < 4; flap++) {
+        await leave(chain);
+        await chain.world.advance('8s');
+        await comeBack(chain);
+        await chain.world.advance('2s');
+      }
+      expect(chain.revoked).toEqual([]);
+    }
+  });
 });

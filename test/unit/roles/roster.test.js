@@ -277,3 +277,16 @@ test("a restarted node's old session is waited for by the jobs that it can shift
   roster.update(fleet);
   expect(waiting()).toBe('');
 });
+
+test("displaced jobs are unsettled by a node's first and last declarations, but not by others, nor by a visitor", () => {
+  const [x, y] = [numbered('x', 8), numbered('y', 1)];
+  const others = [node('b', 'b', [[JOB, [...x, ...y]]]), node('c', 'c', [[JOB, [...y, ...numbered('z', 6)]]])];
+  const roster = afresh(others);
+  const effect = (names, ...more) => {
+    const { placed, unsettled } = roster.update([node('a', 'a', [[JOB, names]]), ...others, ...more]);
+    return unsettled.has('y-0') ? 'unsettled' : placed.has('y-0') ? 'displaced' : 'none';
+  };
+  expect([effect([]), effect(x), effect([])]).toEqual(['none', 'unsettled', 'unsettled']);
+  effect(['own']);
+  expect([effect(['own', ...x], node('v', 'v', [])), effect(['own'])]).toEqual(['displaced', 'displaced']);
+});
