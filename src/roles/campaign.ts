@@ -39,7 +39,9 @@ export type Action =
   /** `remind` is a session that has been left the role, and may not be following its record. */
   | { readonly do: 'wait'; readonly ms: number; readonly remind: string | undefined }
   | { readonly do: 'hand over'; readonly to: Successor; readonly why: string }
-  | { readonly do: 'release'; readonly advice: Pick<RoleRecord, 'next' | 'reserved' | 'forBalance'> };
+  | { readonly do: 'release'; readonly advice: Advice; readonly remind: string | undefined };
+
+type Advice = Pick<RoleRecord, 'next' | 'reserved' | 'forBalance'>;
 
 const NOTHING: Action = { do: 'nothing' };
 const READ_ROSTER: Action = { do: 'read the roster' };
@@ -69,16 +71,23 @@ export function whileFollowing(situation: Situation): Action {
   const graceMs = advised && record?.reserved ? Math.max(situation.ttlMs, situation.graceMs) : situation.graceMs;
   const ms = Math.max(situation.restMs, (advised ?? preferred) === session ? 0 : graceMs - situation.vacantMs);
   if (ms <= 0) return { do: 'acquire' };
-  const reminds = preferred === session && advised !== session && !roster.isFollowedByAll(role);
-  return { do: 'wait', ms, remind: reminds ? advised : undefined };
+  // The node that released the role may have had another roster, or have died before it could remind its successor.
+  return { do: 'wait', ms, remind: preferred === session ? toRemind(situation, advised) : undefined };
 }
 
-function release({ role, record, roster, rosterIsFresh, session, successor, willing }: Situation): Action {
+/** `next`, unless it follows the role's record anyway. A reminder makes it read the records of all its roles. */
+function toRemind({ role, roster, session }: Situation, next: string | undefined): string | undefined {
+  const follows = next === session || next === roster.preferred(role)?.session || roster.isFollowedByAll(role);
+  return follows ? undefined : next;
+}
+
+function release(situation: Situation): Action {
+  const { role, record, roster, rosterIsFresh, session, successor, willing } = situation;
+  const releaseWith = (advice: Advice): Action => ({ do: 'release', advice, remind: toRemind(situation, advice.next) });
   // A request may have come while the term was ending.
   const asked = record?.request?.to;
   const to = asked === undefined ? successor : { session: asked, forBalance: true };
-  if (typeof to === 'object')
-    return { do: 'release', advice: { next: to.session, reserved: true, forBalance: to.forBalance } };
+  if (typeof to === 'object') return releaseWith({ next: to.session, reserved: true, forBalance: to.forBalance });
   const followedByAll = roster.isFollowedByAll(role);
   // An old roster would pass over a newcomer, which could not take the role by itself.
   if (!rosterIsFresh && (successor === 'in-turn' || (successor === 'another' && !followedByAll))) return READ_ROSTER;
@@ -90,7 +99,7 @@ function release({ role, record, roster, rosterIsFresh, session, successor, will
   if (successor === 'in-turn') next = roster.turnAfter(role, session)?.session;
   else if (successor === 'another' || (successor && needsAdvice))
     next = roster.preferredWithout(role, session)?.session;
-  if (next === undefined) return { do: 'release', advice: {} };
+  if (next === undefined) return releaseWith({});
   const [reserved, forBalance] = [successor === 'another' || undefined, successor === 'best' || undefined];
-  return { do: 'release', advice: { next, reserved, forBalance } };
+  return releaseWith({ next, reserved, forBalance });
 }

@@ -209,7 +209,7 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
     const { holder, request, next, reserved, forBalance, ...rest } = this.value ?? {};
     if (action.do === 'release') {
       const value = { ...rest, ...action.advice };
-      return { write: { value, tell: 'announce' }, effects: () => this.#released() };
+      return { write: { value, tell: 'announce' }, effects: () => this.#released(action.remind) };
     }
     if (action.do !== 'acquire') return { effects: () => this.#carryOut(action, situation.vacantMs) };
     // No two terms are taken from the same revision by one session.
@@ -280,9 +280,11 @@ export class RoleElection extends TrackedRecord<RoleRecord> {
     this.#rosterCheck = check;
   }
 
-  #released(): void {
-    this.#state = { is: 'vacant', revision: this.revision, since: this.#node.runtime.monotonic() };
-    this.#node.watcher.hurry();
+  #released(remind: string | undefined): void {
+    const { link, runtime, watcher } = this.#node;
+    if (remind) link.announce(offersKey(remind));
+    this.#state = { is: 'vacant', revision: this.revision, since: runtime.monotonic(), reminded: !!remind };
+    watcher.hurry();
   }
 
   #begin({ id: session, lease }: Session, id: string, toStay: boolean): void {

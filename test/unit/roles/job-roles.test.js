@@ -212,6 +212,17 @@ describe.each([true, false])('with hints: %s', (hints) => {
       });
     });
 
+    test('steps down at once to a healthy successor, though its preferred node is frozen', async () => {
+      const { world, nodes, startAll } = createFleet({ hints, rebalance: true });
+      await startAll('abcdef', (node) => named('j', 6).map((name) => node.schedule(name, RARELY, idle)));
+      const stepDown = () => world.wait(nodes.b.admin.stepDown('j-4'), 2000);
+      // An even spread puts this job on a, but a successor is chosen by the job's own scores.
+      expect(await stepDown()).toMatchObject({ from: 'a', result: 'moved' });
+      await world.advance('5s');
+      nodes.a.freeze();
+      expect(await stepDown()).toMatchObject({ result: 'moved' });
+    });
+
     test('steps down to a third node while its preferred node is frozen', async () => {
       const { world, nodes, admin, leader } = await withJob({ prefer: ['b', 'c'] });
       nodes.b.freeze();
@@ -335,6 +346,27 @@ describe('what the store is asked', () => {
       }),
     };
   }
+
+  test('includes a search for offered roles only after a step-down, not after a rebalance or a stop', async () => {
+    const { world, nodes, start, startAll, loads } = createFleet({ hints: true, rebalance: true });
+    let offers = 0;
+    const counted = (node) => {
+      node.link.intercept = (operation, [keys], send) => {
+        if (operation === 'announce') offers += keys.filter((key) => key.startsWith('offers/')).length;
+        return send();
+      };
+      return declaring(0, 120)(node);
+    };
+    await startAll('abc', counted);
+    await start('d', counted);
+    await world.advance('1s');
+    await world.wait(nodes.a.admin.rebalance());
+    await world.wait(nodes.b.close());
+    await world.advance('30s');
+    expect([offers, loads('job').filter((load) => load > 30).length]).toEqual([0, 3]);
+    await world.wait(nodes.a.admin.stepDown('job-0'));
+    expect(offers).toBe(1);
+  });
 
   test('grows with the jobs only at start-up, where each is taken once', async () => {
     const [few, many] = [await costs(300), await costs(1800)];
