@@ -38,6 +38,8 @@ interface Bin<P> {
   count: number;
   least: number;
   most: number;
+  /** Its node's, in the latest `balance`. */
+  load: Load;
 }
 
 /** What one node gets from all the spreads that are balanced together. */
@@ -49,6 +51,8 @@ interface Load {
   /** How many of those it would get on average, if they were placed at random. */
   expectedExtras: number;
 }
+
+const noLoad = (): Load => ({ shares: 0, extras: 0, expectedExtras: 0 });
 
 /**
  * Roles that have the same candidates ("like roles"), placed by rendezvous hashing with bounded loads. Each goes to the
@@ -63,6 +67,7 @@ export class Spread<P extends Place> {
   readonly #firstChoices = new Map<string, Bin<P>>();
   #displaced = new Map<string, Bin<P>>();
   #changed = false;
+  #leastName: string | undefined;
 
   constructor(candidates: readonly P[], slack = 0) {
     this.candidates = candidates;
@@ -70,7 +75,15 @@ export class Spread<P extends Place> {
     // Nodes of one name are ranked among these candidates only, so a process that has other work shifts nothing here.
     const ids = [...idsOf(candidates)].sort(([, a], [, b]) => compareText(a, b));
     this.#ids = JSON.stringify(ids.map(([, id]) => id));
-    this.#bins = ids.map(([node, id]) => ({ node, seed: hash(id), asked: 0, count: 0, least: 0, most: 0 }));
+    this.#bins = ids.map(([node, id]) => ({
+      node,
+      seed: hash(id),
+      asked: 0,
+      count: 0,
+      least: 0,
+      most: 0,
+      load: noLoad(),
+    }));
   }
 
   /**
@@ -84,31 +97,17 @@ export class Spread<P extends Place> {
       (a, b) => a.#bins.length - b.#bins.length || compareText(a.#ids, b.#ids) || compareText(a.#first, b.#first),
     );
     const loads = new Map<P, Load>();
-    const loadOf = ({ node }: Bin<P>) => loads.get(node) as Load;
     for (const spread of spreads) {
+      const [share, expectedExtras] = [Math.floor(spread.#average), spread.dependsOnOthers ? spread.#average % 1 : 0];
       for (const bin of spread.#bins) {
-        if (!loads.has(bin.node)) loads.set(bin.node, { shares: 0, extras: 0, expectedExtras: 0 });
-        loadOf(bin).shares += Math.floor(spread.#average);
-        if (spread.#leeway === 0) loadOf(bin).expectedExtras += spread.#average % 1;
+        const known = loads.get(bin.node);
+        bin.load = known ?? noLoad();
+        if (!known) loads.set(bin.node, bin.load);
+        bin.load.shares += share;
+        bin.load.expectedExtras += expectedExtras;
       }
     }
-    return spreads.flatMap((spread) => {
-      const [share, leeway] = [Math.floor(spread.#average), spread.#leeway];
-      // A large spread is even enough by itself. It ignores the others, or a change to any could move its roles.
-      if (leeway > 0) return spread.#fit(() => [share - leeway, Math.ceil(spread.#average) + leeway]);
-      // Nodes that are well short of what they can all expect count as equally free. If each role went to the very
-      // emptiest node, one more role would change the choice of many that come after it.
-      const own = spread.#bins.map(loadOf);
-      const free = Math.min(...own.map(({ shares, expectedExtras }) => shares + Math.floor(expectedExtras))) - 2;
-      const levels = own.map(({ shares, extras }) => Math.max(free, shares + extras));
-      const cutoff = levels.toSorted((a, b) => a - b)[spread.size % levels.length] as number;
-      const moved = spread.#fit((index) => {
-        const level = levels[index] as number;
-        return [level < cutoff ? share + 1 : share, level <= cutoff ? share + 1 : share];
-      });
-      for (const bin of spread.#bins) loadOf(bin).extras += bin.count - share;
-      return moved;
-    });
+    return spreads.flatMap((spread) => spread.#place());
   }
 
   get size(): number {
@@ -130,12 +129,14 @@ export class Spread<P extends Place> {
     const first = best(this.#bins, ({ seed }) => score(ranked, seed));
     this.#firstChoices.set(role, first);
     first.asked++;
+    this.#leastName = undefined;
     this.#changed = true;
   }
 
   delete(role: string): void {
     (this.#firstChoices.get(role) as Bin<P>).asked--;
     this.#firstChoices.delete(role);
+    this.#leastName = undefined;
     this.#changed = true;
   }
 
@@ -149,16 +150,41 @@ export class Spread<P extends Place> {
 
   /** The least of the roles' names. It orders spreads whose candidates are different nodes of the same names. */
   get #first(): string {
-    return this.#leeway > 0 ? '' : ([...this.#firstChoices.keys()].sort(compareText)[0] ?? '');
+    this.#leastName ??= this.#leeway > 0 ? '' : ([...this.#firstChoices.keys()].sort(compareText)[0] ?? '');
+    return this.#leastName;
   }
 
-  /** Gives each node between the least and the most roles that `bounds` allows its bin. Returns those that moved. */
-  #fit(bounds: (index: number) => [least: number, most: number]): readonly string[] {
-    for (const [index, bin] of this.#bins.entries()) {
-      const [least, most] = bounds(index);
-      this.#changed ||= least !== bin.least || most !== bin.most;
-      [bin.least, bin.most] = [least, most];
+  /** Sets each node's bounds from the loads so far, and adds to those. Returns the roles that moved. */
+  #place(): readonly string[] {
+    const [bins, share, leeway] = [this.#bins, Math.floor(this.#average), this.#leeway];
+    // A large spread is even enough by itself. It ignores the others, or a change to any could move its roles.
+    if (leeway > 0) {
+      for (const bin of bins) this.#bound(bin, share - leeway, Math.ceil(this.#average) + leeway);
+      return this.#fit();
     }
+    // Nodes that are well short of what they can all expect count as equally free. If each role went to the very
+    // emptiest node, one more role would change the choice of many that come after it.
+    const free =
+      bins.reduce((low, { load }) => Math.min(low, load.shares + Math.floor(load.expectedExtras)), Infinity) - 2;
+    const levels = bins.map(({ load }) => Math.max(free, load.shares + load.extras));
+    const cutoff = levels.toSorted((a, b) => a - b)[this.size % bins.length] as number;
+    bins.forEach((bin, index) => {
+      const level = levels[index] as number;
+      this.#bound(bin, level < cutoff ? share + 1 : share, level <= cutoff ? share + 1 : share);
+    });
+    const moved = this.#fit();
+    for (const { load, count } of bins) load.extras += count - share;
+    return moved;
+  }
+
+  #bound(bin: Bin<P>, least: number, most: number): void {
+    this.#changed ||= least !== bin.least || most !== bin.most;
+    bin.least = least;
+    bin.most = most;
+  }
+
+  /** Gives each node between the least and the most roles that its bin allows. Returns those that moved. */
+  #fit(): readonly string[] {
     if (!this.#changed) return NONE;
     const [before, displaced] = [this.#displaced, new Map<string, Bin<P>>()];
     const fits = this.#bins.every(({ asked, least, most }) => asked >= least && asked <= most);

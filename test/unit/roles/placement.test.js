@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
-import { place } from '../../../src/roles/placement.js';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { place, Spread } from '../../../src/roles/placement.js';
 
 const OPTIONS = { seed: 1, numRuns: 200 };
 const names = (minLength, maxLength) =>
@@ -43,6 +43,19 @@ test('roles with different candidates are evened out against each other', () => 
     expect([...placed.values()].map(({ id }) => id).sort()).toEqual([...'aabbcc']);
   });
   fc.assert(property, OPTIONS);
+});
+
+test('balancing again lists the roles of no spread that is unchanged, among namesakes too', () => {
+  const spreads = Array.from({ length: 20 }, (_, index) => {
+    const spread = new Spread([{ id: `host ${index}`, name: 'host' }]);
+    for (let role = 0; role < 5; role++) spread.add(`role-${index}-${role}`);
+    return spread;
+  });
+  Spread.balance(spreads);
+  const listed = vi.spyOn(Map.prototype, 'keys');
+  onTestFinished(() => listed.mockRestore());
+  Spread.balance(spreads);
+  expect(listed.mock.calls.length).toBe(0);
 });
 
 // A leave is a join read backwards. The least possible is the newcomer's share.
