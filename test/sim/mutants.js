@@ -210,9 +210,9 @@ export const MUTANTS = [
     name: 'rebalancing that never ends',
     check: 'rest',
     needs: [hasTheme('spread')],
-    text: 'else if (!to || !election) this.#due.delete(role);',
+    text: 'else if (!to || !election) this.#waits.delete(role);',
     replacement:
-      'else if (!to || !election) {\n  void election?.handOver("best", "");\n  this.#lookAt(role, now + 2500);\n}',
+      'else if (!to || !election) {\n  void election?.handOver("best", "");\n  this.#lookAt(wait, now + 2500);\n}',
   },
   {
     name: 'the preferred node shown as the leader',

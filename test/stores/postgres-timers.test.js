@@ -31,7 +31,7 @@ async function released() {
   const name = uniqueName();
   const url = `${server.url}?schema=${name}`;
   await (await connect({ store: url })).close();
-  await sql(`DROP TABLE ${name}.soloist_timers; CREATE ROLE ${name} LOGIN PASSWORD 'pw';
+  await sql(`CREATE ROLE ${name} LOGIN PASSWORD 'pw';
     GRANT USAGE ON SCHEMA ${name} TO ${name};
     GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA ${name} TO ${name}`);
   const hasTable = async () => (await sql(`SELECT to_regclass('${name}.soloist_timers') AS found`))[0].found !== null;

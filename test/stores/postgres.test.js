@@ -22,7 +22,7 @@ const settings = {
 };
 const server = useServer(() => startPostgres({ settings }));
 const sql = (text) => postgresSql(server.url, text);
-server.wipe = () => sql('DROP TABLE soloist_sessions, soloist_records, soloist_counters, soloist_timers');
+server.wipe = () => sql('DROP TABLE IF EXISTS soloist_sessions, soloist_records, soloist_counters, soloist_timers');
 
 async function place() {
   const name = uniqueName();

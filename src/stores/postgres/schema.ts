@@ -65,15 +65,15 @@ CREATE TABLE IF NOT EXISTS ${counters} (
   value   bigint NOT NULL,
   PRIMARY KEY (cluster, name)
 ) WITH (fillfactor = 40);
-
--- Only timers need this table.
-${createTimers(schema)}`;
+`;
 }
 
 /** The SQL to run by hand where the nodes' role may not create tables. Safe to run again. */
 export function schemaSql(options: SchemaOptions = {}): string {
   const schema = schemaOf(options);
   return `${createTables(schema)}
+-- Only timers need this table.
+${createTimers(schema)}
 -- Then, with the nodes' role in place of app:
 -- GRANT USAGE ON SCHEMA "${schema}" TO app;
 -- GRANT SELECT, INSERT, UPDATE, DELETE ON ${[...Object.values(tablesIn(schema)), timersIn(schema)].join(', ')} TO app;
