@@ -6,7 +6,7 @@ import { checkOptions } from '../base/input.js';
 import { settlesWithin } from '../base/runtime.js';
 import type { Link } from '../records/link.js';
 import type { Finding } from '../stores/contract.js';
-import { examineTimers } from '../timers/status.js';
+import { examineTimers, hasHandlers } from '../timers/status.js';
 import { unreadable } from './advice.js';
 import type { Status } from './status.js';
 
@@ -47,7 +47,10 @@ export async function doctor(
   await check('cluster', async () => {
     const found = await status();
     const { timers, timersError, now } = found;
-    if (timersError) return [...health(found), { check: 'timer-rights', level: 'problem', message: timersError }];
+    if (timersError) {
+      const level = (await hasHandlers(link)) ? 'problem' : 'warning';
+      return [...health(found), { check: 'timer-rights', level, message: timersError }];
+    }
     const rights = timers.length > 0 ? await link.store.examineTimers?.() : undefined;
     return [...health(found), ...(rights ? [rights] : []), ...examineTimers(link, timers, now, findings)];
   });

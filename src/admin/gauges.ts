@@ -5,7 +5,7 @@ import { LOCKS } from '../locks/line.js';
 import { ROLES, type RoleRecord } from '../roles/records.js';
 import type { Roster } from '../roles/roster.js';
 import { shardStatus } from '../shards/status.js';
-import { readTimerSets } from '../timers/status.js';
+import { hasHandlers, readTimerSets } from '../timers/status.js';
 import { jobNames, lateness, mismatch, readFailing } from './job-status.js';
 import { locksOf } from './lock-status.js';
 import { deathStatuses } from './node-status.js';
@@ -50,7 +50,7 @@ export class GaugeReader {
       deathStatuses(link, roster, reading, now),
       readTimerSets(link, now, isLive),
     ]);
-    if (timers.refusal) link.report(timers.refusal);
+    if (timers.refusal && (await hasHandlers(link))) link.report(timers.refusal);
     return {
       now,
       nodes: roster.members.length,

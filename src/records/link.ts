@@ -4,6 +4,7 @@ import type { Events } from '../base/events.js';
 import { type Backoff, backoffMs, type Runtime } from '../base/runtime.js';
 import type { Hint, Outcome, Store, StoredRecord, Write } from '../stores/contract.js';
 import { unreachable } from '../stores/driver.js';
+import { writeInParts } from '../stores/parts.js';
 import { isTimerKey } from '../stores/timers/keys.js';
 import { Batcher } from './batcher.js';
 import type { Kind } from './kind.js';
@@ -96,7 +97,7 @@ export class Link {
 
   /** As `write` for each of up to `maxBatch` distinct keys of one kind. */
   writeAll(writes: readonly Write[]): Promise<Outcome[]> {
-    return this.#batchersOf(writes[0]?.key).writes.addAll(writes);
+    return writeInParts(writes, (part) => this.#batchersOf(part[0]?.key).writes.addAll(part));
   }
 
   list(kind: Kind<unknown>): Promise<StoredRecord[]> {

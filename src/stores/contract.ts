@@ -2,6 +2,7 @@
 //
 // Rules for every call:
 // - It settles within about `timeoutMs`, with the server silent too, and a later call reconnects by itself.
+//   A large batch may go in parts, which each have that long for as long as the server answers.
 // - A write is never sent twice, unless the server has said that the first one did nothing.
 // - It fails with a SoloistError (UNREACHABLE, FORBIDDEN, CONFIG or NOT_FOUND) that holds no secret.
 // - It sees only its own cluster.
@@ -132,6 +133,12 @@ export interface LaneQuery {
   readonly since?: number | undefined;
 }
 
+export interface DueQuery extends LaneQuery {
+  readonly limit: number;
+  /** The store refuses if it knows that this user could claim a timer, and not store the end of its run. */
+  readonly toClaim?: boolean;
+}
+
 /**
  * A timer's key is `timers/SET/NAME`, where SET is up to 24 ASCII letters, digits and `_.~-`, and NAME is up to 200
  * bytes. Every write of one has `from` or `to`. The cost of these calls does not grow with the timers that they leave out.
@@ -143,7 +150,7 @@ export interface TimerIndex {
    * The earliest entries, up to 1,000, in order of time; and the first time after `until`, or Infinity. May lag behind
    * the writes of others for as long as their hints do.
    */
-  dueTimers(query: LaneQuery & { readonly limit: number }): Promise<{ due: Indexed[]; next: number }>;
+  dueTimers(query: DueQuery): Promise<{ due: Indexed[]; next: number }>;
   /** As fresh as `dueTimers`. */
   countTimers(query: LaneQuery): Promise<number>;
   /** The size of each set that has a timer. */

@@ -45,6 +45,9 @@ async function summarise(link: Link, set: string, until: number) {
   return { due, oldestDueAt: oldest.due[0] ? iso(oldest.due[0].slot.at) : null, running, failed };
 }
 
+/** Clusters share a table, so a refusal alone does not show that this one has timers. */
+export const hasHandlers = async (link: Link) => (await link.list(HANDLERS)).length > 0;
+
 /** Timers can need a right of their own. A user who lacks it is told so, and still sees all else. */
 export function readTimerSets(link: Link, now: number, isLive: (session: string) => boolean) {
   return readSets(link, now, isLive).then(

@@ -179,7 +179,7 @@ export class Worker {
     // A hint that comes during the read may be news that the read does not have.
     lanes.earliest = Infinity;
     if (isPoll) lanes.pollAt = Infinity;
-    const query = { set: this.id, lanes: names, since, until, limit };
+    const query = { set: this.id, lanes: names, since, until, limit, toClaim: true };
     const { due, next } = names.length > 0 ? await link.call('dueTimers', () => link.store.dueTimers(query)) : NOTHING;
     if (lanes.pollAt === Infinity) lanes.pollAt = runtime.monotonic() + watcher.pollMs;
 

@@ -89,7 +89,7 @@ test.each(['SELECT', 'INSERT', 'UPDATE', 'DELETE'])(
     const [errors, ran] = [[], []];
     const cluster = await closing(connect({ store: limited }));
     cluster.on('error', (error) => errors.push(error));
-    cluster.timers('t').handle(({ key }) => ran.push(key));
+    await cluster.timers('t').handle(({ key }) => ran.push(key)).ready;
     expect([await until(() => errors[0]), ran]).toMatchObject([{ code: 'SOLOIST_FORBIDDEN' }, []]);
     expect((await cluster.admin.doctor()).filter(({ level }) => level === 'problem')).toMatchObject([
       { check: 'timer-rights', message: expect.stringMatching(/soloist_timers.* Have an administrator/) },
@@ -102,6 +102,7 @@ test('a user who may not read timers still has the rest of the status and the me
   const owner = await closing(connect({ store: url }));
   await owner.schedule('job', { cron: '@yearly' }, () => {}).ready;
   await owner.timers('t').set('a', { in: '1d' });
+  await owner.timers('t').handle(() => {}).ready;
   const errors = [];
   const cluster = await closing(connect({ store: limited }));
   cluster.on('error', (error) => errors.push(error));
@@ -116,6 +117,38 @@ test('a user who may not read timers still has the rest of the status and the me
   expect(run('status')).toMatchObject({ status: 0, stdout: timersError });
   expect(run('timers', 'export')).toMatchObject({ status: 1, stdout: '', stderr: timersError });
   expect(run('timers', 'list')).toMatchObject({ status: 1, stdout: '', stderr: timersError });
+});
+
+test('a node that loses a right claims no more timers until it is back', async () => {
+  const { name, url, limited } = await released();
+  const timers = (await closing(connectAdmin({ store: url }))).timers('t');
+  await timers.set('later', { in: '1d' });
+  await sql(`GRANT ALL ON ${name}.soloist_timers TO ${name}`);
+  const [errors, ran] = [[], []];
+  const cluster = await closing(connect({ store: limited }));
+  cluster.on('error', ({ message }) => errors.push(message));
+  cluster.timers('t').handle(async ({ key }) => {
+    ran.push(key);
+    if (key === 'a') await sql(`REVOKE DELETE ON ${name}.soloist_timers FROM ${name}`);
+  });
+  await timers.set('a', { in: 0 });
+  await until(() => errors.length > 0);
+  await timers.set('b', { in: 0 });
+  await until(() => ran.length > 1 || errors.some((message) => message.includes('lacks DELETE')));
+  const early = [...ran];
+  await sql(`GRANT DELETE ON ${name}.soloist_timers TO ${name}`);
+  await until(async () => !(await timers.get('a')) && !(await timers.get('b')));
+  expect([early, ran]).toEqual([['a'], ['a', 'b']]);
+});
+
+test("another cluster's timers are no problem for doctor, and SELECT is enough for a node's status", async () => {
+  const { name, url, limited } = await released();
+  await (await closing(connect({ store: url, cluster: 'other' }))).timers('t').set('a', { in: '1d' });
+  const plain = await closing(connect({ store: limited }));
+  expect((await plain.admin.doctor()).filter(({ level }) => level === 'problem')).toEqual([]);
+  await sql(`GRANT SELECT ON ${name}.soloist_timers TO ${name}`);
+  const reader = await closing(connect({ store: limited, cluster: 'other' }));
+  expect(await reader.admin.status()).toMatchObject({ timers: [{ name: 't', stored: 1 }], timersError: null });
 });
 
 test('the sizes of sets stay and go with the timers', async () => {

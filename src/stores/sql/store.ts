@@ -5,7 +5,7 @@ import { keysBetween, lineFrom } from '../announcements.js';
 import type { Finding, OpenOptions, Outcome, SessionEntry, Store, StoredRecord, Write } from '../contract.js';
 import { addressable, damaged, decodedWhole } from '../damage.js';
 import { BUILD_TIMEOUT_MS, notCreated } from '../driver.js';
-import { isIndexed } from '../timers/keys.js';
+import { writeInParts } from '../parts.js';
 import { type EntryQuery, orderedIndex, type Range } from '../timers/ordered.js';
 import { Database, type Endpoint } from './database.js';
 
@@ -55,25 +55,6 @@ export interface Dialect {
 const CONNECTIONS = 3;
 /** Values can be large, and a whole reply must come within one deadline. */
 const KEYS_A_READ = 500;
-// Keeps a message under the 4 MiB that the strictest servers allow by default, however it is encoded.
-const MESSAGE_CHARACTERS = 300_000;
-
-function split(writes: readonly Write[]): Write[][] {
-  const parts: Write[][] = [];
-  let room = 0;
-  for (const write of writes) {
-    // A timer's key is in its index entries too.
-    const keySize = isIndexed(write) ? 4 * Buffer.byteLength(write.key) : write.key.length;
-    const size = keySize + (write.value?.length ?? 0);
-    if (size > room) {
-      parts.push([]);
-      room = MESSAGE_CHARACTERS;
-    }
-    parts.at(-1)?.push(write);
-    room -= size;
-  }
-  return parts;
-}
 
 function ifMissing<T>(value: T): (error: unknown) => T {
   return (error) => {
@@ -164,16 +145,6 @@ export async function openSqlStore(
     }
   }
 
-  // Queued all at once, the parts of a large batch would spend their deadlines waiting, and hold up every other call.
-  async function writeInParts(writes: readonly Write[]): Promise<Outcome[]> {
-    let outcomes: Outcome[] = [];
-    for (const part of split(writes)) {
-      const unknown = outcomes.find(({ status }) => status === 'unknown');
-      outcomes = outcomes.concat(unknown ? part.map(() => unknown) : await write(part));
-    }
-    return outcomes;
-  }
-
   const store: Store = {
     ...timers,
     description: endpoint.description,
@@ -197,7 +168,7 @@ export async function openSqlStore(
     declareDead: async (id) => (await database.query(sql.declareDead(id))).length === 0,
     get,
     list: async (kind) => addressable(await read(sql.list(kind)), get),
-    write: writeInParts,
+    write: (writes) => writeInParts(writes, write),
     async poll() {
       const rows = await database.query(sql.poll);
       const all = (name: string) => rows.filter((row) => row[0] === name).map((row) => row[1] as string);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { aborted, down, never } from '../../support/world.js';
+import { aborted, createWorld, down, never } from '../../support/world.js';
 import { all, at, createFleet } from './support.js';
 
 const due = (count, ms, prefix = 'k') =>
@@ -298,4 +298,20 @@ describe('records that others have changed', () => {
     expect(await timers.get('bad')).toMatchObject({ state: 'waiting', schedule: spec });
     expect(node.errors).toMatchObject([{ message: expect.stringContaining('Mars/Olympus') }]);
   });
+});
+
+test('a list with large data is written a few at a time, so that claims can go between', async () => {
+  const world = createWorld();
+  const node = await world.join('a');
+  const sizes = [];
+  node.link.intercept = (operation, [writes], send) => {
+    if (operation === 'write' && writes[0].to) sizes.push(writes.length);
+    return send();
+  };
+  const data = 'x'.repeat(30_000);
+  await world.wait(
+    node.timers('t').setMany(Array.from({ length: 600 }, (_, key) => ({ key: `${key}`, in: '1d', data }))),
+  );
+  expect(sizes.reduce((sum, size) => sum + size)).toBe(600);
+  expect(Math.max(...sizes)).toBeLessThanOrEqual(20);
 });

@@ -1,0 +1,39 @@
+// A batch with large values, as several smaller ones.
+import type { Outcome, Write } from './contract.js';
+import { isIndexed } from './timers/keys.js';
+
+// Keeps a message under the 4 MiB that the strictest SQL servers allow by default, however it is encoded.
+const PART_CHARACTERS = 300_000;
+
+function split(writes: readonly Write[]): Write[][] {
+  const parts: Write[][] = [];
+  let room = 0;
+  for (const write of writes) {
+    // A timer's key is in its index entries too.
+    const keySize = isIndexed(write) ? 4 * Buffer.byteLength(write.key) : write.key.length;
+    const size = keySize + (write.value?.length ?? 0);
+    if (size > room) {
+      parts.push([]);
+      room = PART_CHARACTERS;
+    }
+    parts.at(-1)?.push(write);
+    room -= size;
+  }
+  return parts;
+}
+
+/**
+ * Sends the parts in turn. Queued all at once, they would spend their deadlines waiting, and hold up every other call.
+ * Once one has had no answer, the rest are not sent.
+ */
+export async function writeInParts(
+  writes: readonly Write[],
+  send: (part: Write[]) => Promise<Outcome[]>,
+): Promise<Outcome[]> {
+  let outcomes: Outcome[] = [];
+  for (const part of split(writes)) {
+    const unknown = outcomes.find(({ status }) => status === 'unknown');
+    outcomes = outcomes.concat(unknown ? part.map(() => unknown) : await send(part));
+  }
+  return outcomes;
+}
