@@ -32,6 +32,7 @@ import {
   type Running,
   type Timing,
 } from './record.js';
+import { LOST } from './recovery.js';
 import type { Gate, Situation } from './situation.js';
 import { KEEPS_BLOCKING, keepsBlocking } from './stalls.js';
 import { between, dueAt, dueTicks, firstShared, nextTick, type Stretch, ticksOf } from './ticks.js';
@@ -131,6 +132,10 @@ export class Plan extends Draft {
         this.running = without(this.running, entry);
         const work = this.#requeue(this.#at.admission ? { ...entry, ...this.#afterWait() } : entry, entry.attempt);
         if (entry.cancelled) this.cancelQueued(work, now);
+        else if (entry.repeat) {
+          this.finished(work, now);
+          this.#drop(work, 'missed', LOST);
+        }
       } else if (active && this.#at.runs.isDead(entry.session)) {
         this.running = without(this.running, entry);
         this.#end(entry, 'abandoned', now, 0, { error: NODE_DIED, output: entry.output });
@@ -142,7 +147,7 @@ export class Plan extends Draft {
   #end(run: Running, outcome: Outcome, endedAt: number, token: number, detail: Detail | undefined): void {
     const { policy, job } = this.#at;
     const succeeded = outcome === 'succeeded';
-    const again = !run.replaced && runsAgain(policy, run, outcome);
+    const again = !run.replaced && !run.repeat && runsAgain(policy, run, outcome);
     const lost = outcome === 'aborted' || outcome === 'abandoned';
     const blocks = again && lost && keepsBlocking(job, run, this.record.log, detail?.error);
     const told = blocks ? { ...detail, error: `${detail?.error?.replace(/\.$/, '')}. ${KEEPS_BLOCKING}` } : detail;
@@ -182,7 +187,11 @@ export class Plan extends Draft {
       work.lane ? work.lane === this.#at.session && node === this.#at.node : node !== '';
     const isAttempt = ([at, , node, , , , detail]: Entry) =>
       at === work.at && detail?.request === work.request && ranIt(node);
-    this.#notify({ failed: entries.findLast(isAttempt) ?? (entries.at(-1) as Entry) });
+    const attempts = entries.filter(isAttempt);
+    // Processes may share a name too, and then the end of the session's last failure picks its own.
+    const failedAt = work.lane && this.record.lanes?.[work.lane]?.failedAt;
+    const own = attempts.findLast(([at, , , lateMs, durationMs]) => at + lateMs + durationMs === failedAt);
+    this.#notify({ failed: own ?? attempts.at(-1) ?? (entries.at(-1) as Entry) });
   }
 
   #notify(about: Pick<Notice, 'failed' | 'overdue'>): void {

@@ -60,6 +60,8 @@ export interface Running extends Pending {
   /** It is asked to end, and is not tried again: for a later tick, or with `cancelled`, by an operator. */
   readonly replaced?: boolean;
   readonly cancelled?: boolean;
+  /** Its tick had run before the store lost its data. It may finish, but no attempt follows it. */
+  readonly repeat?: boolean;
   /** The end of what a long run has reported so far. */
   readonly output?: string;
 }

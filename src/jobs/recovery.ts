@@ -4,7 +4,7 @@ import { Draft } from './draft.js';
 import { entryOf, firstCursor, type JobRecord, newRecord, type Pending, type Timing } from './record.js';
 import { between, dueTicks, type Stretch, ticksOf } from './ticks.js';
 
-const LOST = "the store lost this job's data, so what came before is not known";
+export const LOST = "the store lost this job's data, so what came before is not known";
 const PRUNED = 'jobs were pruned while its node was away, so it may have run';
 
 /** What a node last knew of a job's record. */
@@ -169,6 +169,7 @@ function merge(stored: JobRecord, memory: Memory, at: Circumstances): Draft {
   if (finishedAt > (stored.finishedAt ?? 0)) draft.set({ finishedAt });
   // The entry of a run in progress is gone, so its end will not be recorded.
   if (lacksRun(draft.record, memory)) draft.set({ finishedAt: Math.max(now, lastRunAt(memory.record)) });
+  if (!isSame && stored.createdAt !== undefined) endRepeats(draft, memory, now);
   replaceSpent(draft, memory, at);
   passOver(draft, cursor, LOST);
   for (const [id, progress] of sessionsAhead(stored, memory)) {
@@ -177,6 +178,23 @@ function merge(stored: JobRecord, memory: Memory, at: Circumstances): Draft {
   }
   if (draft.notRun.length === 0 && stored.restored === undefined) draft.logNote(now, LOST);
   return draft;
+}
+
+/** A process that started on the empty store has made this record, and may have claimed an `at` or a `delay` again. */
+function endRepeats(draft: Draft, { record }: Memory, now: number): void {
+  const { spec } = draft.record;
+  const ranAt = lastRunAt(record);
+  const isOwed = (work: Pending) => record.queue?.some(({ at, attempt }) => at === work.at && !attempt);
+  const isEarly = ({ at }: Pending) =>
+    'delayMs' in spec ? ranAt > 0 && at < ranAt + spec.delayMs : at <= record.cursor;
+  const repeats = (work: Pending) => isTick(work) && isEarly(work) && !isOwed(work);
+  draft.running = draft.running.map((run) => (repeats(run) && !entryOf(record, run) ? { ...run, repeat: true } : run));
+  // `replaceSpent` sees to queued ticks, but the instants of a `delay` differ from one record to the next.
+  for (const work of 'delayMs' in spec ? draft.queue.filter(repeats) : []) {
+    draft.take(work, work.at);
+    draft.finished(work, now);
+    draft.logPassed(ticksOf(work, draft.record), 'missed', LOST, work);
+  }
 }
 
 /** In the place of spent entries go the runs that they have become: those in progress here, and the retries still owed. */

@@ -171,6 +171,14 @@ describe('runFailed', () => {
       'b b failed',
     ]);
   });
+
+  test('two processes of one name each tell of their own last attempt', async () => {
+    const world = listening('runFailed');
+    const options = { every: '10s', strategy: 'everywhere', overlap: 'replace', retry: { attempts: 2, backoff: '1m' } };
+    for (const ms of [1000, 2000]) await world.start('a', options, () => world.sleep(ms).then(fail));
+    await world.advance('25s');
+    expect(world.told.map(({ durationMs }) => durationMs).sort()).toEqual([1000, 2000]);
+  });
 });
 
 describe("a timer's runFailed", () => {

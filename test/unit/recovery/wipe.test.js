@@ -397,3 +397,51 @@ test('a pause is put back by a node that reads an older copy of the record befor
   await world.advance('10s');
   expect((await world.status(b)).paused).toBe(true);
 });
+
+describe.each([{ delay: '24h' }, at(30)])('when a newcomer to the empty store repeats %j', (job) => {
+  test.each([
+    ['is still at it', '40s'],
+    ['has queued its retry', '1s'],
+  ])('and %s as a node that knew comes back, no attempt follows', async (_, takes) => {
+    const world = jobWorld();
+    const options = { ...job, strategy: 'race', retry: { attempts: 2, backoff: '50s' } };
+    const attempts = [];
+    const a = await world.start('a', options, ({ attempt }) => void attempts.push(`a ${attempt}`));
+    await world.advance('65s');
+    a.cut();
+    world.server.wipe();
+    await world.start('b', options, async ({ attempt }) => {
+      attempts.push(`b ${attempt}`);
+      await world.sleep(Number.parseInt(takes, 10) * 1000);
+      throw new Error('no');
+    });
+    await world.advance('2s');
+    a.heal();
+    await world.advance('5m');
+    expect(attempts).toEqual(['a 1', 'b 1']);
+  });
+
+  test('with a claim that never started, that is not run', async () => {
+    const world = jobWorld();
+    const options = { ...job, strategy: 'race' };
+    const a = await world.start('a', options);
+    await world.advance('65s');
+    a.cut();
+    world.server.wipe();
+    const b = await world.join('b', { ttl: '2m' });
+    b.link.intercept = async (operation, [writes], send) => {
+      if (operation !== 'write' || !writes.some(({ value }) => value?.includes('"running"'))) return send();
+      await send();
+      b.cut();
+      throw down();
+    };
+    let runs = 0;
+    b.schedule('j', options, () => runs++);
+    await world.advance('2s');
+    a.heal();
+    await world.advance('30s');
+    b.heal();
+    await world.advance('5m');
+    expect([world.runs.length, runs]).toEqual([1, 0]);
+  });
+});
