@@ -274,8 +274,8 @@ export const MUTANTS = [
     name: 'a cancelled run tried again',
     check: 'cancel',
     needs: [hasTheme('unattended'), hasJob(({ onCrash }) => onCrash === 'rerun'), suffers('cancel')],
-    text: '!run.replaced && runsAgain(',
-    replacement: 'runsAgain(',
+    text: '!run.replaced && !run.repeat && runsAgain(',
+    replacement: '!run.repeat && runsAgain(',
   },
   {
     name: 'a notice told by each node that sees it',
