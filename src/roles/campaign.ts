@@ -72,7 +72,9 @@ export function whileFollowing(situation: Situation): Action {
   const ms = Math.max(situation.restMs, (advised ?? preferred) === session ? 0 : graceMs - situation.vacantMs);
   if (ms <= 0) return { do: 'acquire' };
   // The node that released the role may have had another roster, or have died before it could remind its successor.
-  return { do: 'wait', ms, remind: preferred === session ? toRemind(situation, advised) : undefined };
+  // If this is that node, and its term has only just ended, the reply to its release was lost.
+  const reminds = preferred === session || situation.successor !== undefined;
+  return { do: 'wait', ms, remind: reminds ? toRemind(situation, advised) : undefined };
 }
 
 /** `next`, unless it follows the role's record anyway. A reminder makes it read the records of all its roles. */

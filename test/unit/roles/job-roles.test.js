@@ -1,7 +1,7 @@
 // A job's own role is followed only by its leader and its preferred node, and must still behave as any role does.
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ScheduledJob } from '../../../src/jobs/scheduled-job.js';
-import { aborted, createWorld, never } from '../../support/world.js';
+import { aborted, createWorld, down, never } from '../../support/world.js';
 
 const named = (prefix, count) => Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
 const idle = () => {};
@@ -221,6 +221,24 @@ describe.each([true, false])('with hints: %s', (hints) => {
       await world.advance('5s');
       nodes.a.freeze();
       expect(await stepDown()).toMatchObject({ result: 'moved' });
+    });
+
+    test('steps down at once while its preferred node is frozen, though the reply to the release is lost', async () => {
+      const { world, nodes, startAll, leader } = createFleet({ hints, rebalance: true });
+      await startAll('abcdef', (node) => named('j', 6).map((name) => node.schedule(name, RARELY, idle)));
+      const operator = await world.join('operator', { hints });
+      await world.wait(operator.admin.stepDown('j-4'));
+      await world.advance('5s');
+      const { link } = nodes[leader('j-4')];
+      link.intercept = async (operation, _args, send) => {
+        if (operation !== 'write') return send();
+        link.intercept = undefined;
+        await send();
+        throw down();
+      };
+      nodes.a.freeze();
+      expect(await world.wait(operator.admin.stepDown('j-4'), 3000)).toMatchObject({ result: 'moved' });
+      expect(link.intercept).toBeUndefined();
     });
 
     test('steps down to a third node while its preferred node is frozen', async () => {
