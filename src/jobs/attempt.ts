@@ -39,6 +39,7 @@ export class Attempt extends Hold implements Run {
   readonly #log: Log | undefined;
   readonly #node: Node;
   #dismissed: 'replaced' | 'cancelled' | undefined;
+  #isRepeat = false;
   /** Is woken when the output to show changes. Private, so that a handler can log its run. */
   #owner: { wake(): void } | undefined;
   #showing: Timer | undefined;
@@ -107,6 +108,11 @@ export class Attempt extends Hold implements Run {
     this.abort(stoppedError(why === 'cancelled' ? `it was ${CANCELLED}` : 'a later tick replaces this run'));
   }
 
+  /** @internal It may finish, but no attempt follows. */
+  markAsRepeat(): void {
+    this.#isRepeat = true;
+  }
+
   /** @internal A closing node aborts its runs before its locks, so a lock that is asked to stop first was cancelled. */
   runUnder(lock: Lock): void {
     const { name, token, slot, signal } = lock;
@@ -162,7 +168,7 @@ export class Attempt extends Hold implements Run {
         ...this.event(latenessMs),
         outcome,
         durationMs,
-        willRetry: !this.#dismissed && !blocks && this.runsAgain(policy, outcome),
+        willRetry: !this.#dismissed && !this.#isRepeat && !blocks && this.runsAgain(policy, outcome),
         ...(outcome !== 'succeeded' && { error }),
       });
     }

@@ -6,12 +6,12 @@ import { fields, Kind, number } from '../records/kind.js';
 import type { Link } from '../records/link.js';
 import type { Version } from '../stores/contract.js';
 import { type Entry, entries, type Log } from './log.js';
-import { JOBS, type JobRecord, runId } from './record.js';
+import { JOBS, type JobRecord, runId, SLOTS } from './record.js';
 import { isTombstone } from './recovery.js';
 
+export { SLOTS };
+
 const PAGE_ENTRIES = 10;
-/** One more than the pages that are read, as the oldest may be being overwritten. */
-export const SLOTS = 11;
 /** History moves out between ticks, when the store is idle. */
 const WRITE_AFTER_MS = 400;
 export const LONGEST_LOG = 3 * PAGE_ENTRIES;

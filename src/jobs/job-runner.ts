@@ -185,6 +185,7 @@ export class JobRunner extends TrackedRecord<JobRecord> implements Sleeper {
     for (const attempt of this.attempts) {
       const entry = entryOf(record, attempt.entry);
       if (entry?.replaced) attempt.dismiss(entry.cancelled ? 'cancelled' : 'replaced');
+      if (entry?.repeat) attempt.markAsRepeat();
     }
     if (record.untold) this.#notices ??= new Notices(this.#context.node.events, job.name, this);
     this.#notices?.tell(record.untold ?? NONE, current?.id);

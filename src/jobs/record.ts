@@ -7,6 +7,9 @@ import { type Spec, shared } from '../schedule/spec.js';
 import { timetableOf } from '../schedule/timetable.js';
 import { type Entry, entries, isEntry, Log } from './log.js';
 
+/** The keys for pages of history. One more than the pages that are read, as the oldest may be being overwritten. */
+export const SLOTS = 11;
+
 /** The schedule in force. */
 export interface Timing {
   spec: Spec;

@@ -1,7 +1,7 @@
 // What to write when a job's record is missing, pruned, or older than this node knows it to be. Pure.
 import { digest } from '../base/hash.js';
 import { Draft } from './draft.js';
-import { entryOf, firstCursor, type JobRecord, newRecord, type Pending, type Timing } from './record.js';
+import { entryOf, firstCursor, type JobRecord, newRecord, type Pending, SLOTS, type Timing } from './record.js';
 import { between, dueTicks, type Stretch, ticksOf } from './ticks.js';
 
 export const LOST = "the store lost this job's data, so what came before is not known";
@@ -61,7 +61,10 @@ export function isBehind(stored: JobRecord, memory: Memory, wipes: number, revis
   const { createdAt, restored } = memory.record;
   const isMarked = stored.createdAt !== createdAt || stored.restored !== restored;
   const isAnother = isMarked || wipes !== memory.wipes || (createdAt === undefined && beganAgain(stored, memory));
-  return isAnother && (stored.restored === undefined || lacksPause(stored, memory) || lacksRun(stored, memory));
+  if (!isAnother) return false;
+  if (stored.restored === undefined || lacksPause(stored, memory) || lacksRun(stored, memory)) return true;
+  // The node that has put the record back may not have known of the last run.
+  return repeatsIn(stored, memory).length > 0;
 }
 
 /** The first release does not mark the records that it makes, so only their history tells two apart. */
@@ -107,6 +110,23 @@ function spentWork(stored: JobRecord, { record, session }: Memory): [Pending, St
     const until = Math.min(work.until ?? work.at, record.cursor, ...owed.map(({ at }) => at - 1));
     return until < work.at ? [] : [[work, ticksOf({ ...work, until: work.until && until }, stored)]];
   });
+}
+
+/** A prune skips pages, and a job that starts afresh after one is a new job, which repeats nothing. */
+const isNewcomers = ({ createdAt, page }: JobRecord, { record }: Memory) =>
+  createdAt !== undefined && createdAt !== record.createdAt && page < record.page + SLOTS;
+
+/** What a process that started on the empty store has claimed again of an `at` or a `delay`, unless it is marked so. */
+function repeatsIn(stored: JobRecord, memory: Memory): Pending[] {
+  if (!isNewcomers(stored, memory)) return [];
+  const [{ spec, running = [], queue = [] }, { record }] = [stored, memory];
+  const ranAt = lastRunAt(record);
+  const isOwed = (work: Pending) => record.queue?.some(({ at, attempt }) => at === work.at && !attempt);
+  const isEarly = ({ at }: Pending) =>
+    'delayMs' in spec ? ranAt > 0 && at < ranAt + spec.delayMs : at <= record.cursor;
+  const repeats = (work: Pending) => isTick(work) && isEarly(work) && !isOwed(work);
+  const queued = 'delayMs' in spec ? queue.filter(repeats) : spentWork(stored, memory).map(([work]) => work);
+  return [...running.filter((run) => repeats(run) && !run.repeat && !entryOf(record, run)), ...queued];
 }
 
 /** The record that should take the stored one's place, if any. It never carries a claim, as a create can land late. */
@@ -169,7 +189,7 @@ function merge(stored: JobRecord, memory: Memory, at: Circumstances): Draft {
   if (finishedAt > (stored.finishedAt ?? 0)) draft.set({ finishedAt });
   // The entry of a run in progress is gone, so its end will not be recorded.
   if (lacksRun(draft.record, memory)) draft.set({ finishedAt: Math.max(now, lastRunAt(memory.record)) });
-  if (!isSame && stored.createdAt !== undefined) endRepeats(draft, memory, now);
+  endRepeats(draft, memory, now);
   replaceSpent(draft, memory, at);
   passOver(draft, cursor, LOST);
   for (const [id, progress] of sessionsAhead(stored, memory)) {
@@ -180,17 +200,13 @@ function merge(stored: JobRecord, memory: Memory, at: Circumstances): Draft {
   return draft;
 }
 
-/** A process that started on the empty store has made this record, and may have claimed an `at` or a `delay` again. */
-function endRepeats(draft: Draft, { record }: Memory, now: number): void {
-  const { spec } = draft.record;
-  const ranAt = lastRunAt(record);
-  const isOwed = (work: Pending) => record.queue?.some(({ at, attempt }) => at === work.at && !attempt);
-  const isEarly = ({ at }: Pending) =>
-    'delayMs' in spec ? ranAt > 0 && at < ranAt + spec.delayMs : at <= record.cursor;
-  const repeats = (work: Pending) => isTick(work) && isEarly(work) && !isOwed(work);
-  draft.running = draft.running.map((run) => (repeats(run) && !entryOf(record, run) ? { ...run, repeat: true } : run));
+/** A run that has started may finish, but nothing that is queued starts. */
+function endRepeats(draft: Draft, memory: Memory, now: number): void {
+  const repeats = repeatsIn(draft.record, memory);
+  draft.running = draft.running.map((run) => (repeats.includes(run) ? { ...run, repeat: true } : run));
   // `replaceSpent` sees to queued ticks, but the instants of a `delay` differ from one record to the next.
-  for (const work of 'delayMs' in spec ? draft.queue.filter(repeats) : []) {
+  for (const work of 'delayMs' in draft.record.spec ? draft.queue : []) {
+    if (!repeats.includes(work)) continue;
     draft.take(work, work.at);
     draft.finished(work, now);
     draft.logPassed(ticksOf(work, draft.record), 'missed', LOST, work);

@@ -135,3 +135,23 @@ test('a job that is declared again after its prune starts afresh', async () => {
   await world.advance('10s');
   expect(await world.history(operator)).toEqual(['670 succeeded']);
 });
+
+test.each([
+  ['is in progress', 60_000],
+  ['has failed', 1000],
+])('a delay that starts afresh keeps its retry, if it %s as a node from before comes back', async (_, takesMs) => {
+  const world = jobWorld();
+  const job = { delay: '24h', retry: { attempts: 2, backoff: '50s' } };
+  const [a] = await startAll(world, 'a', job);
+  await world.advance('5s');
+  a.cut();
+  const operator = await world.join('operator');
+  await world.advance('30s');
+  expect((await world.wait(operator.admin.prune())).jobs).toEqual(['j']);
+  await world.advance('2s');
+  await world.start('b', job, () => world.sleep(takesMs).then(() => Promise.reject(new Error('no'))));
+  await world.advance('2s');
+  a.heal();
+  await world.advance('5m');
+  expect(world.runs.map(({ attempt }) => attempt)).toEqual([1, 1, 2]);
+});

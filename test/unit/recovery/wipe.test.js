@@ -421,6 +421,23 @@ describe.each([{ delay: '24h' }, at(30)])('when a newcomer to the empty store re
     expect(attempts).toEqual(['a 1', 'b 1']);
   });
 
+  test.each([true, false])('and fails, it says that it will not retry (hints: %s)', async (hints) => {
+    const world = jobWorld();
+    const options = { ...job, strategy: 'race', retry: { attempts: 2 } };
+    const a = await world.start('a', options);
+    await world.advance('65s');
+    a.cut();
+    world.server.wipe();
+    const fail = () => world.sleep(40_000).then(() => Promise.reject(new Error('no')));
+    const b = await world.start('b', options, fail, { hints });
+    const told = [];
+    b.on('runEnded', ({ outcome, willRetry }) => told.push([outcome, willRetry]));
+    b.on('runFailed', ({ attempt }) => told.push(attempt));
+    a.heal();
+    await world.advance('5m');
+    expect(told).toEqual([['failed', false], 1]);
+  });
+
   test('with a claim that never started, that is not run', async () => {
     const world = jobWorld();
     const options = { ...job, strategy: 'race' };
@@ -443,5 +460,29 @@ describe.each([{ delay: '24h' }, at(30)])('when a newcomer to the empty store re
     b.heal();
     await world.advance('5m');
     expect([world.runs.length, runs]).toEqual([1, 0]);
+  });
+});
+
+describe.each([{ delay: '1h' }, at(3600)])('when a node that missed the last run of %j is the first back', (job) => {
+  test.each([
+    ['is still at it', 100_000],
+    ['has queued its retry', 1000],
+  ])('and a newcomer that repeats it %s, the node that knew lets no attempt follow', async (_, takesMs) => {
+    const world = jobWorld();
+    const options = { ...job, strategy: 'race', retry: { attempts: 2, backoff: '100s' } };
+    const [a, c] = await startAll(world, 'ac', options);
+    await world.advance('59m');
+    c.cut();
+    await world.advance('2m');
+    a.cut();
+    world.server.wipe();
+    world.runs.length = 0;
+    await world.start('b', options, () => world.sleep(takesMs).then(() => Promise.reject(new Error('no'))));
+    c.heal();
+    await world.advance('30s');
+    expect(await saysLost(world, c)).toBe(true);
+    a.heal();
+    await world.advance('5m');
+    expect(world.runs).toMatchObject([{ node: 'b', attempt: 1 }]);
   });
 });
