@@ -5,8 +5,8 @@
 // 2. The marked record becomes a tombstone, by a conditional write that fails if anything has touched it since.
 // 3. The history before the tombstone is deleted. If that fails, the next prune does it.
 import { hasCode } from '../base/errors.js';
-import { HISTORY, historyKeys, SLOTS } from '../jobs/history.js';
-import { JOBS, type JobRecord } from '../jobs/record.js';
+import { HISTORY, historyKeys } from '../jobs/history.js';
+import { JOBS, type JobRecord, SLOTS } from '../jobs/record.js';
 import { isTombstone, tombstone } from '../jobs/recovery.js';
 import type { Roster } from '../roles/roster.js';
 import type { StoredRecord } from '../stores/contract.js';

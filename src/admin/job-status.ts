@@ -1,10 +1,10 @@
 // One job's row of the status.
 import type { HistoryEntry, RunReason } from '../base/events.js';
 import { compareText } from '../base/hash.js';
-import { describeEntry, HISTORY, historyKeys, iso, SLOTS } from '../jobs/history.js';
+import { describeEntry, HISTORY, historyKeys, iso } from '../jobs/history.js';
 import type { Entry } from '../jobs/log.js';
 import { expectedSince } from '../jobs/policy.js';
-import { isSpec, type JobRecord, runId } from '../jobs/record.js';
+import { isSpec, type JobRecord, runId, SLOTS } from '../jobs/record.js';
 import { isTombstone } from '../jobs/recovery.js';
 import { dueAt, nextTick, ticksOf } from '../jobs/ticks.js';
 import { isOverdue, progressOf, usualMs, waitingRuns } from '../jobs/view.js';

@@ -9,8 +9,6 @@ import { type Entry, entries, type Log } from './log.js';
 import { JOBS, type JobRecord, runId, SLOTS } from './record.js';
 import { isTombstone } from './recovery.js';
 
-export { SLOTS };
-
 const PAGE_ENTRIES = 10;
 /** History moves out between ticks, when the store is idle. */
 const WRITE_AFTER_MS = 400;

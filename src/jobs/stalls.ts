@@ -3,10 +3,10 @@
 import type { Link } from '../records/link.js';
 import { blamesJob, tellsOfStall } from '../session/lease.js';
 import { lastErrorOf } from './draft.js';
-import { HISTORY, SLOTS } from './history.js';
+import { HISTORY } from './history.js';
 import { type Entry, Log } from './log.js';
 import { NODE_DIED } from './policy.js';
-import { JOBS, type JobRecord, type Pending } from './record.js';
+import { JOBS, type JobRecord, type Pending, SLOTS } from './record.js';
 import type { Result } from './run.js';
 
 /** One stall may be chance. */
