@@ -141,6 +141,50 @@ test('a node that loses a right claims no more timers until it is back', async (
   expect([early, ran]).toEqual([['a'], ['a', 'b']]);
 });
 
+describe('under row-level security', () => {
+  const COMMANDS = ['SELECT', 'INSERT', 'UPDATE', 'DELETE'];
+  const refusal = { code: 'SOLOIST_FORBIDDEN', remedy: expect.stringContaining('policy') };
+  const policy = (name, command, role = name) =>
+    `CREATE POLICY "${command} ${role}" ON ${name}.soloist_timers FOR ${command} TO ${role}
+      ${command === 'INSERT' ? 'WITH CHECK' : 'USING'} (true);`;
+  const enable = (name) => `ALTER TABLE ${name}.soloist_timers ENABLE ROW LEVEL SECURITY;`;
+
+  async function withDueTimer() {
+    const { name, url, limited } = await released();
+    const timers = (await closing(connectAdmin({ store: url }))).timers('t');
+    await timers.set('a', { in: 0 });
+    await sql(`GRANT ALL ON ${name}.soloist_timers TO ${name}`);
+    const errors = [];
+    const cluster = await closing(connect({ store: limited }));
+    cluster.on('error', (error) => errors.push(error));
+    return { name, timers, cluster, errors, ran: [] };
+  }
+
+  test.each(['UPDATE', 'DELETE'])('no timer is claimed until the role has a policy for %s', async (lacking) => {
+    const { name, timers, cluster, errors, ran } = await withDueTimer();
+    const policies = COMMANDS.map((command) => policy(name, command, command === lacking ? 'pg_monitor' : name));
+    await sql(enable(name) + policies.join(''));
+    await cluster.timers('t').handle(({ key }) => ran.push(key)).ready;
+    await until(() => errors.length + ran.length > 0, 'a refusal', 5000);
+    expect([errors[0], ran]).toMatchObject([refusal, []]);
+    expect(await cluster.admin.doctor()).toContainEqual(
+      expect.objectContaining({ check: 'timer-rights', level: 'problem' }),
+    );
+    await sql(`GRANT pg_monitor TO ${name}`);
+    await until(async () => !(await timers.get('a')));
+    expect(ran).toEqual(['a']);
+  });
+
+  test('a run whose row is hidden meanwhile stores its end once it can, and does not run again', async () => {
+    const { name, timers, cluster, errors, ran } = await withDueTimer();
+    cluster.timers('t').handle(({ key }) => ran.push(key) === 1 && sql(enable(name)));
+    expect(await until(() => errors[0], 'a refusal', 5000)).toMatchObject(refusal);
+    await sql(policy(name, 'ALL', 'PUBLIC'));
+    await until(async () => !(await timers.get('a')));
+    expect(ran).toEqual(['a']);
+  });
+});
+
 test("another cluster's timers are no problem for doctor, and SELECT is enough for a node's status", async () => {
   const { name, url, limited } = await released();
   await (await closing(connect({ store: url, cluster: 'other' }))).timers('t').set('a', { in: '1d' });
@@ -220,7 +264,7 @@ test('clusters whose names run into their entries see only their own timers', as
   }
 });
 
-test.each([["name = name || '-50%'"], ["slot = '0/0000000000000x1'"]])(
+test.each([["name = name || '-50%'"], ["name = 'backup/t/a'"], ["slot = '0/0000000000000x1'"]])(
   'a row that no claim could move, after SET %s, is not among the due',
   async (change) => {
     const cluster = uniqueName();

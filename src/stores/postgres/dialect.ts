@@ -18,7 +18,7 @@ const expiry = (ms: string | number) => `clock_timestamp() + ${ms} * interval '1
 // A name with a % that `encode` did not write is no key.
 const IS_KEY = "(strpos(name, '%') = 0 OR name !~ '%(?!25|00)')";
 // A row that was edited by hand, and that no claim could move, must not stay at the head of its lane.
-const IS_ENTRY = `${IS_KEY} AND slot ~ '^./[0-9]{15}$'`;
+const IS_ENTRY = `${IS_KEY} AND left(name, 7) = 'timers/' AND slot ~ '^./[0-9]{15}$'`;
 
 // With stale statistics the planner would read a whole range and sort it, to find its first few rows.
 const IN_INDEX_ORDER = 'SET LOCAL enable_bitmapscan = off; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;';

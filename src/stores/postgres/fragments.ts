@@ -17,3 +17,16 @@ export function texts(list: readonly (string | undefined)[]): string {
   while (list.some((text) => text?.includes(separator))) separator = `\x1f${randomUUID()}`;
   return `string_to_array(${literal(list.join(separator))}, ${literal(separator)}, '')`;
 }
+
+/**
+ * Fails its transaction if row-level security leaves the role no policy for some command. The server would pass over the
+ * rows in silence, so the end of a run would seem stored, and the timer would run again. It returns no column.
+ */
+export function requirePolicies(table: string): string {
+  const oid = `${literal(table)}::regclass`;
+  const hasAll = `SELECT bool_or(polcmd = '*') OR count(DISTINCT polcmd) = 4 FROM pg_policy, unnest(polroles) holder
+    WHERE polrelid = ${oid} AND polpermissive AND (holder = 0 OR pg_has_role(holder, 'USAGE'))`;
+  // With this setting off, a statement that policies would filter is refused instead.
+  return `SELECT FROM set_config('row_security', (NOT row_security_active(${oid}) OR (${hasAll}) IS TRUE)::text, true);
+    SELECT FROM ${table} LIMIT 0`;
+}

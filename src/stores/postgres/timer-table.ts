@@ -5,6 +5,7 @@ import type { Database } from '../sql/database.js';
 import { checkRights, type Rights, rightsOn } from '../sql/rights.js';
 import { isIndexed, isTimerKey } from '../timers/keys.js';
 import { literal } from './connection.js';
+import { requirePolicies } from './fragments.js';
 import { createTimers, grantRemedy, timersIn } from './schema.js';
 
 const isMissing = (error: unknown) => hasCode(error, 'SOLOIST_NOT_FOUND');
@@ -22,7 +23,10 @@ export function withTimerTable(store: Store, { database, schema, onlyLooks, onMa
     tries: rightsOn(timersIn(schema), ['name'], ['revision', 'value', 'slot'], true),
     remedy: grantRemedy(schema),
   };
-  const check = () => checkRights(database, rights, store.description);
+  const check = async () => {
+    await checkRights(database, rights, store.description);
+    await database.query(requirePolicies(timersIn(schema)));
+  };
   let prepared: Promise<void> | undefined;
   /** Whether the table was there when last used. Runs in progress may then store their ends, whatever right has gone. */
   let found = false;

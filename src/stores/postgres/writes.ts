@@ -7,7 +7,7 @@ import { someFloor } from '../sql/names.js';
 import { growth, isIndexed, setOf } from '../timers/keys.js';
 import { sizeKey, slotText, someShard } from '../timers/ordered.js';
 import { literal, WRITING } from './connection.js';
-import { encode, MICROS, texts } from './fragments.js';
+import { encode, MICROS, requirePolicies, texts } from './fragments.js';
 import { tablesIn, timersIn } from './schema.js';
 
 /** `cluster` is a constant of SQL. */
@@ -94,7 +94,7 @@ export function writesIn(schema: string, cluster: string): (writes: readonly Wri
           SELECT ctid FROM ${table} WHERE ${ours} AND name = w.name AND revision = w.version FOR UPDATE
         ) r
       )${deletes < writes.length ? replace : ''}${deletes > 0 ? remove : ''}${sized(writes)}
-      SELECT ${reply}`;
+      SELECT ${reply}${ofTimers ? `; ${requirePolicies(timers)}` : ''}`;
   };
 }
 
