@@ -175,6 +175,15 @@ describe('under row-level security', () => {
     expect(ran).toEqual(['a']);
   });
 
+  test('timers that are hidden are not taken for none', async () => {
+    const { name, cluster } = await withDueTimer();
+    await sql(enable(name));
+    expect((await cluster.admin.status()).timersError).toContain('row-level security');
+    await expect(cluster.timers('t').list()[Symbol.asyncIterator]().next()).rejects.toMatchObject(refusal);
+    await sql(policy(name, 'SELECT'));
+    expect((await cluster.admin.status()).timers).toMatchObject([{ name: 't', stored: 1 }]);
+  });
+
   test('a run whose row is hidden meanwhile stores its end once it can, and does not run again', async () => {
     const { name, timers, cluster, errors, ran } = await withDueTimer();
     cluster.timers('t').handle(({ key }) => ran.push(key) === 1 && sql(enable(name)));

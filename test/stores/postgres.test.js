@@ -114,6 +114,28 @@ describe('PostgreSQL', () => {
     await expect(openStore(withUser(url, name, 'pw'))).rejects.toThrow('Grant this role CONNECT');
   });
 
+  const POLICIES = ['sessions', 'records', 'counters']
+    .flatMap((table) => ['SELECT', 'INSERT', 'UPDATE', 'DELETE'].map((command) => [`soloist_${table}`, command]))
+    .filter(([table, command]) => table !== 'soloist_counters' || command !== 'DELETE');
+
+  test.each(POLICIES)('row-level security on %s with no policy for %s is told at connect', async (table, command) => {
+    const { name, url } = await place();
+    const allow = ([on, what]) => `ALTER TABLE ${name}.${on} ENABLE ROW LEVEL SECURITY;
+      CREATE POLICY "${what}" ON ${name}.${on} FOR ${what} ${what === 'INSERT' ? 'WITH CHECK' : 'USING'} (true);`;
+    const others = POLICIES.filter(([on, what]) => on !== table || what !== command);
+    await sql(`${schemaSql({ schema: name })}
+      CREATE ROLE ${name} LOGIN PASSWORD 'pw'; GRANT USAGE ON SCHEMA ${name} TO ${name};
+      GRANT ALL ON ALL TABLES IN SCHEMA ${name} TO ${name}; ${others.map(allow).join('')}`);
+    await expect(openStore(withUser(url, name, 'pw'))).rejects.toMatchObject({
+      code: 'SOLOIST_FORBIDDEN',
+      message: expect.stringContaining(table),
+      remedy: expect.stringContaining('policy'),
+    });
+    await sql(allow([table, command]));
+    const store = await openStore(withUser(url, name, 'pw'));
+    expect((await attempt(store, create('locks/a'))).status).toBe('applied');
+  });
+
   test("tables that Supabase's API would serve are warned of, with a cure that works", async () => {
     const { url } = await database();
     await postgresSql(

@@ -7,7 +7,7 @@ import { isTimerKey } from '../timers/keys.js';
 import type { EntryQuery, Range } from '../timers/ordered.js';
 import { literal, WRITING } from './connection.js';
 import { examine } from './examine.js';
-import { encode, MICROS, texts } from './fragments.js';
+import { encode, MICROS, requirePolicies, texts } from './fragments.js';
 import { channelOf, keyLists } from './hints.js';
 import { createTables, ENTRY, entriesFrom, tablesIn, timersIn } from './schema.js';
 import { writesIn } from './writes.js';
@@ -93,7 +93,8 @@ export function postgresDialect(
     // 0 is the character after the slash.
     list: (kind) => `SELECT name, revision, value FROM ${records}
       WHERE ${ours} AND name >= ${literal(`${kind}/`)} AND name < ${literal(`${kind}0`)} AND ${IS_KEY}`,
-    range: ([from, to], limit) => `${IN_INDEX_ORDER} SELECT name, revision, value FROM ${timers}
+    range: ([from, to], limit) => `${IN_INDEX_ORDER} ${requirePolicies(timers, ['SELECT'])};
+      SELECT name, revision, value FROM ${timers}
       WHERE ${ours} AND name >= ${literal(from)} AND name < ${literal(to)} ORDER BY name LIMIT ${limit}`,
     entries,
     count: (ranges) => `${IN_INDEX_ORDER} SELECT sum((SELECT count(*) FROM ${spanned})) FROM ${spans(ranges)}`,

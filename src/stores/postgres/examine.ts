@@ -3,11 +3,15 @@ import type { Database } from '../sql/database.js';
 import { examineRights, type Rights, tableRights } from '../sql/rights.js';
 import { finding } from '../sql/store.js';
 import { literal } from './connection.js';
+import { requirePolicies } from './fragments.js';
 import { grantRemedy, tablesIn } from './schema.js';
 
 export function rightsIn(schema: string): Rights {
-  const tries = { ...tableRights(tablesIn(schema)), 'EXECUTE on pg_notify': "SELECT pg_notify('', '') LIMIT 0" };
-  return { tries, remedy: grantRemedy(schema) };
+  const tables = tablesIn(schema);
+  const tries = { ...tableRights(tables), 'EXECUTE on pg_notify': "SELECT pg_notify('', '') LIMIT 0" };
+  const further = `${requirePolicies(tables.sessions)}; ${requirePolicies(tables.records)};
+    ${requirePolicies(tables.counters, ['SELECT', 'INSERT', 'UPDATE'])}`;
+  return { tries, remedy: grantRemedy(schema), further };
 }
 
 /** The rows of pg_class for Soloist's tables. Reading them needs no right on the tables. */

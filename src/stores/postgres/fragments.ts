@@ -18,13 +18,18 @@ export function texts(list: readonly (string | undefined)[]): string {
   return `string_to_array(${literal(list.join(separator))}, ${literal(separator)}, '')`;
 }
 
+/** As pg_policy names them. */
+const COMMANDS = { SELECT: 'r', INSERT: 'a', UPDATE: 'w', DELETE: 'd' };
+type Command = keyof typeof COMMANDS;
+
 /**
- * Fails its transaction if row-level security leaves the role no policy for some command. The server would pass over the
- * rows in silence, so the end of a run would seem stored, and the timer would run again. It returns no column.
+ * Fails its transaction if row-level security leaves the role no policy for one of the commands. The server would pass
+ * over the rows in silence, so a live session would seem dead, or the end of a run stored. It returns no column.
  */
-export function requirePolicies(table: string): string {
+export function requirePolicies(table: string, commands = Object.keys(COMMANDS) as Command[]): string {
   const oid = `${literal(table)}::regclass`;
-  const hasAll = `SELECT bool_or(polcmd = '*') OR count(DISTINCT polcmd) = 4 FROM pg_policy, unnest(polroles) holder
+  const hasAll = `SELECT array_agg(polcmd) @> '{${commands.map((command) => COMMANDS[command])}}' OR bool_or(polcmd = '*')
+    FROM pg_policy, unnest(polroles) holder
     WHERE polrelid = ${oid} AND polpermissive AND (holder = 0 OR pg_has_role(holder, 'USAGE'))`;
   // With this setting off, a statement that policies would filter is refused instead.
   return `SELECT FROM set_config('row_security', (NOT row_security_active(${oid}) OR (${hasAll}) IS TRUE)::text, true);

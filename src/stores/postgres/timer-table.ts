@@ -22,11 +22,9 @@ export function withTimerTable(store: Store, { database, schema, onlyLooks, onMa
   const rights: Rights = {
     tries: rightsOn(timersIn(schema), ['name'], ['revision', 'value', 'slot'], true),
     remedy: grantRemedy(schema),
+    further: requirePolicies(timersIn(schema)),
   };
-  const check = async () => {
-    await checkRights(database, rights, store.description);
-    await database.query(requirePolicies(timersIn(schema)));
-  };
+  const check = () => checkRights(database, rights, store.description);
   let prepared: Promise<void> | undefined;
   /** Whether the table was there when last used. Runs in progress may then store their ends, whatever right has gone. */
   let found = false;
@@ -93,7 +91,7 @@ export function withTimerTable(store: Store, { database, schema, onlyLooks, onMa
     // Every status asks this. A table that is missing, or has never had a row, is no fault, whatever the rights on it.
     async timerSets() {
       const used = await database.query(`SELECT 1 FROM to_regclass(${literal(timersIn(schema))}) t
-        WHERE has_table_privilege(t::oid, 'SELECT') OR pg_relation_size(t) > 0`);
+        WHERE (has_table_privilege(t::oid, 'SELECT') AND NOT row_security_active(t::oid)) OR pg_relation_size(t) > 0`);
       return used.length > 0 ? store.timerSets() : new Map();
     },
     examineTimers: () =>

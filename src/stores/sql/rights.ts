@@ -10,6 +10,8 @@ export interface Rights {
   readonly tries: Record<string, string>;
   /** The remedy that the endpoint gives for a missing one. */
   readonly remedy: string;
+  /** A statement for what else can deny them. It runs once all are there, and its own error names the cause. */
+  readonly further?: string;
 }
 
 export function rightsOn(table: string, fixed: string[], changing: string[], deletes: boolean): Rights['tries'] {
@@ -32,14 +34,17 @@ export function tableRights({ sessions, records, counters }: Tables): Rights['tr
 }
 
 /** Says which are missing, if any are. Rejects with NOT_FOUND while the tables are. */
-async function lacking(database: Database, { tries, remedy }: Rights): Promise<string | undefined> {
+async function lacking(database: Database, { tries, remedy, further }: Rights): Promise<string | undefined> {
   const refusal = (sql: string) =>
     database.query(sql).then(
       () => undefined,
       (error) => (hasCode(error, 'SOLOIST_FORBIDDEN') && error.remedy === remedy ? error : Promise.reject(error)),
     );
   const refused = await refusal(Object.values(tries).join(';'));
-  if (!refused) return undefined;
+  if (!refused) {
+    if (further) await database.query(further);
+    return undefined;
+  }
   const missing: string[] = [];
   for (const [right, sql] of Object.entries(tries)) {
     const unsure = (error: unknown) => (hasCode(error, 'SOLOIST_NOT_FOUND') ? undefined : Promise.reject(error));
