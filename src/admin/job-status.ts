@@ -2,7 +2,7 @@
 import type { HistoryEntry, RunReason } from '../base/events.js';
 import { compareText } from '../base/hash.js';
 import { describeEntry, HISTORY, historyKeys, iso } from '../jobs/history.js';
-import type { Entry } from '../jobs/log.js';
+import { type Entry, endOf } from '../jobs/log.js';
 import { expectedSince } from '../jobs/policy.js';
 import { isSpec, type JobRecord, runId, SLOTS } from '../jobs/record.js';
 import { isTombstone } from '../jobs/recovery.js';
@@ -151,7 +151,6 @@ async function failingOn(link: Link, name: string, record: JobRecord, roster: Ro
     if (found?.page === page) note(found.entries);
   }
 
-  const endOf = ([at, , , lateMs, durationMs]: Entry) => at + lateMs + durationMs;
   const failing = new Map<string, JobStatus['failingOn'][number]>();
   for (const { name: node, session } of members) {
     const marked = record.lanes?.[session]?.failedAt;

@@ -25,7 +25,6 @@ import { Node, type NodeOptions } from '../session/node.js';
 import type { Term } from '../session/term.js';
 import type { ShardCallback } from '../shards/shard.js';
 import { type ShardOptions, ShardSet, type Shards } from '../shards/shards.js';
-import { HANDLERS } from '../timers/handlers.js';
 import type { Timers } from '../timers/types.js';
 import { Workers } from '../timers/workers.js';
 import { callTimeoutMs, type Settings } from './options.js';
@@ -147,7 +146,7 @@ export class ClusterNode implements Cluster {
     node.news.on('missed', () => this.#timers.handlersChanged());
     // Where there are hints, the timers listen to them directly.
     node.news.on('announced', (keys) => {
-      if (!link.store.watch && keys.some((key) => key.startsWith(HANDLERS.key('')))) this.#timers.handlersChanged();
+      if (!link.store.watch) this.#timers.announced(keys);
     });
     fleet.news.on('fitness', () => this.#timers.fitnessChanged());
   }

@@ -24,6 +24,8 @@ export type Entry = readonly [
   detail?: Detail,
 ];
 
+export const endOf = ([at, , , lateMs, durationMs]: Entry) => at + lateMs + durationMs;
+
 const detail = fields({ until: optional(instant), count: optional(number), error: optional(text) });
 export const isEntry = tuple(instant, text, text, number, number, number, optional(detail));
 export const entries = listOf(isEntry);

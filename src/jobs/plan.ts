@@ -9,7 +9,7 @@ import { plus, without } from '../base/lists.js';
 import { timetableOf } from '../schedule/timetable.js';
 import { Draft } from './draft.js';
 import { LONGEST_LOG } from './history.js';
-import type { Detail, Entry } from './log.js';
+import { type Detail, type Entry, endOf } from './log.js';
 import {
   CANCELLED,
   expectedSince,
@@ -190,7 +190,7 @@ export class Plan extends Draft {
     const attempts = entries.filter(isAttempt);
     // Processes may share a name too, and then the end of the session's last failure picks its own.
     const failedAt = work.lane && this.record.lanes?.[work.lane]?.failedAt;
-    const own = attempts.findLast(([at, , , lateMs, durationMs]) => at + lateMs + durationMs === failedAt);
+    const own = attempts.findLast((entry) => endOf(entry) === failedAt);
     this.#notify({ failed: own ?? attempts.at(-1) ?? (entries.at(-1) as Entry) });
   }
 

@@ -5,21 +5,26 @@ import { isIndexed } from './timers/keys.js';
 // Keeps a message under the 4 MiB that the strictest SQL servers allow by default, however it is encoded.
 const PART_CHARACTERS = 300_000;
 
-function split(writes: readonly Write[]): Write[][] {
-  const parts: Write[][] = [];
+/** Keeps the order. Each part is within `limit`, unless it is one item that is larger. */
+export function splitBySize<T>(items: readonly T[], limit: number, sizeOf: (item: T) => number): T[][] {
+  const parts: T[][] = [];
   let room = 0;
-  for (const write of writes) {
-    // A timer's key is in its index entries too.
-    const keySize = isIndexed(write) ? 4 * Buffer.byteLength(write.key) : write.key.length;
-    const size = keySize + (write.value?.length ?? 0);
+  for (const item of items) {
+    const size = sizeOf(item);
     if (size > room) {
       parts.push([]);
-      room = PART_CHARACTERS;
+      room = limit;
     }
-    parts.at(-1)?.push(write);
+    parts.at(-1)?.push(item);
     room -= size;
   }
   return parts;
+}
+
+function charactersOf(write: Write): number {
+  // A timer's key is in its index entries too.
+  const keySize = isIndexed(write) ? 4 * Buffer.byteLength(write.key) : write.key.length;
+  return keySize + (write.value?.length ?? 0);
 }
 
 /**
@@ -31,7 +36,7 @@ export async function writeInParts(
   send: (part: Write[]) => Promise<Outcome[]>,
 ): Promise<Outcome[]> {
   let outcomes: Outcome[] = [];
-  for (const part of split(writes)) {
+  for (const part of splitBySize(writes, PART_CHARACTERS, charactersOf)) {
     const unknown = outcomes.find(({ status }) => status === 'unknown');
     outcomes = outcomes.concat(unknown ? part.map(() => unknown) : await send(part));
   }

@@ -70,6 +70,10 @@ export class Workers {
     this.#shared = { node, store: this.store, held };
   }
 
+  announced(keys: readonly string[]): void {
+    if (keys.some((key) => key.startsWith(HANDLERS.key('')))) this.handlersChanged();
+  }
+
   timers<Data>(name: string): Timers<Data> {
     return new NodeTimers<Data>(this, name);
   }
@@ -142,7 +146,7 @@ export class Workers {
   }
 
   #hear({ keys = [] }: Hint): void {
-    if (keys.some((key) => key.startsWith(HANDLERS.key('')))) this.handlersChanged();
+    this.announced(keys);
     for (const key of keys) {
       const hinted = readHint(key);
       if (hinted) this.#expect(...hinted);

@@ -5,6 +5,7 @@ import type { Document } from 'mongodb';
 import type { SoloistError } from '../../base/errors.js';
 import type { Outcome, StoredRecord, Write } from '../contract.js';
 import { addressable, damaged } from '../damage.js';
+import { splitBySize } from '../parts.js';
 import { setOf } from '../timers/keys.js';
 import { type Blanks, revisionIn } from './blanks.js';
 import { BY_ID, COLLECTION, type Collection, under } from './collection.js';
@@ -30,21 +31,6 @@ const IS_DAMAGED = {
 interface Expected {
   readonly condition: Document;
   readonly last: number;
-}
-
-function split(writes: readonly Write[]): Write[][] {
-  const parts: Write[][] = [];
-  let room = 0;
-  for (const write of writes) {
-    const size = write.value?.length ?? 1;
-    if (size > room) {
-      parts.push([]);
-      room = COMMAND_CHARACTERS;
-    }
-    parts.at(-1)?.push(write);
-    room -= size;
-  }
-  return parts;
 }
 
 export class Records {
@@ -87,7 +73,8 @@ export class Records {
         .catch((failure) => failure);
       return part.map((write): Outcome => outcomes.get(write) ?? { status: 'unknown', error: error as SoloistError });
     };
-    return (await Promise.all(split(writes).map(send))).flat();
+    const parts = splitBySize(writes, COMMAND_CHARACTERS, ({ value }) => value?.length ?? 1);
+    return (await Promise.all(parts.map(send))).flat();
   }
 
   async #read(commands: Commands, keys: readonly string[]): Promise<(Document | undefined)[]> {

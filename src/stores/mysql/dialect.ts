@@ -23,8 +23,8 @@ export function mysqlDialect(name: string): Dialect {
   const ours = `cluster = ${cluster}`;
   const session = (id: string) => `${ours} AND id = ${literal(id)}`;
   const changes = `FROM ${counters} WHERE ${ours} AND name = 'changes'`;
-  const raise = (counter: string, to: string, least: string) => `INSERT INTO ${counters} (cluster, name, value)
-    VALUES (${cluster}, '${counter}', ${to}) ON DUPLICATE KEY UPDATE value = GREATEST(${least}, ${to})`;
+  const raise = (counter: string, to: string) => `INSERT INTO ${counters} (cluster, name, value)
+    VALUES (${cluster}, '${counter}', ${to}) ON DUPLICATE KEY UPDATE value = GREATEST(value, ${to})`;
 
   const keyed = `${records} FORCE INDEX (PRIMARY)`;
   const inRange = ([from, to]: Range) =>
@@ -105,7 +105,7 @@ export function mysqlDialect(name: string): Dialect {
       existing.length > 0 &&
         `DELETE ${records} FROM ${keyed}
         WHERE ${among(existing)} AND (revision = 0 AND value = '' OR ${deleted.length > 0 ? unchanged(deleted) : 'FALSE'})`,
-      deleted.length > 0 && raise(someFloor(), '@revision', 'value'),
+      deleted.length > 0 && raise(someFloor(), '@revision'),
       'COMMIT',
     ]
       .filter(Boolean)
@@ -128,7 +128,7 @@ export function mysqlDialect(name: string): Dialect {
   return {
     probe: `SELECT 1 FROM ${sessions}, ${records} LIMIT 0; SELECT 1 ${changes}`,
     createTables: createTables(tables).trim(),
-    createCluster: raise('changes', MICROS, 'value'),
+    createCluster: raise('changes', MICROS),
     now: `SELECT ${MICROS} DIV 1000`,
     openSession: ({ id, node }, ttlMs) => `INSERT INTO ${sessions} (cluster, id, node, ttl_ms, expires_at)
       VALUES (${cluster}, ${literal(id)}, ${literal(node)}, ${ttlMs}, ${expiry(ttlMs)})`,

@@ -3,6 +3,7 @@
 import { posix } from 'node:path';
 import { systemRuntime } from '../../base/runtime.js';
 import type { Outcome, Stamp, StoredRecord, Write } from '../contract.js';
+import { splitBySize } from '../parts.js';
 import { toStoreError } from './client.js';
 import { long, type Op, op, Refusal, refused, type Stat } from './codec.js';
 import type { Link } from './link.js';
@@ -103,22 +104,12 @@ function unknown(tree: Tree, plans: Plan[], cause: unknown): Outcome[] {
   return plans.map(() => ({ status: 'unknown', error }));
 }
 
+const bytesOf = ({ ops }: Plan) =>
+  ops.reduce((sum, { path, data }) => sum + path.length + (data?.length ?? 0) + OP_OVERHEAD_BYTES, 0);
+
 export async function writeRecords(tree: Tree, writes: readonly Write[]): Promise<Outcome[]> {
-  const packets: Plan[][] = [];
-  let room = 0;
-  for (const write of writes) {
-    const next = plan(tree, write);
-    const bytes = next.ops.reduce(
-      (sum, { path, data }) => sum + path.length + (data?.length ?? 0) + OP_OVERHEAD_BYTES,
-      0,
-    );
-    if (bytes > room) {
-      packets.push([]);
-      room = PACKET_BYTES;
-    }
-    packets.at(-1)?.push(next);
-    room -= bytes;
-  }
+  const planned = writes.map((write) => plan(tree, write));
+  const packets = splitBySize(planned, PACKET_BYTES, bytesOf);
   const send = (plans: Plan[]) =>
     tree.client.run((link) => commit(tree, link, plans)).catch((cause) => unknown(tree, plans, cause));
   return (await Promise.all(packets.map(send))).flat();
